@@ -1,0 +1,59 @@
+"""The entry point. A command's module is imported only when that command runs."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from knockgraph import __version__
+from knockgraph.errors import InputError
+
+COMMANDS = {
+    "learn": "Learn a causal network from a table of perturbed samples.",
+    "check": "Show how a table is understood, without learning anything.",
+    "predict": "Predict the effect of knock-outs, knock-downs and over-expression.",
+    "explain": "Split one gene's effect on another into direct and mediated parts.",
+    "suggest": "Rank the next experiments by what they would reveal.",
+    "pathway": "Fit a phenotype on one known pathway, or rank many.",
+    "search": "Find the single best graph, without probabilities.",
+    "check-graph": "Test a graph of your own against the data.",
+    "undirected": "Fit an undirected Gaussian graphical model.",
+    "graph": "Ask a graph about d-separation and equivalence.",
+    "export": "Write a learned network for another program, or as a figure.",
+    "simulate": "Draw data from a known network.",
+    "compare": "Compare a network with a reference graph.",
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="knockgraph",
+        help="Causal gene networks from perturbation screens.",
+        help_format="plaintext",
+        version=__version__,
+        result_action="return_value",
+    )
+    for order, (name, summary) in enumerate(COMMANDS.items()):
+        function = name.replace("-", "_")
+        app.command(
+            f"knockgraph.cli.{function}:{function}", name=name, help=summary, sort_key=order
+        )
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        build_app()(arguments, exit_on_error=False)
+    except CycloptsError:
+        return 2
+    except InputError as error:
+        print(f"knockgraph: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"knockgraph: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("knockgraph: stopped.", file=sys.stderr)
+        return 130
+    return 0

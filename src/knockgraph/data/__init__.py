@@ -1,0 +1,1 @@
+"""Measurements, what was done to each row, and their readers."""

@@ -1,0 +1,154 @@
+"""The measurements, and what was done to each row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kind = Literal["hard", "soft", "auto"]
+Direction = Literal["down", "up"]
+Transform = Literal["none", "log", "log1p"]
+
+BLOCK_VALUES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Target:
+    """One thing that a condition perturbs: a variable, or something unmeasured."""
+
+    name: str
+    kind: Kind = "auto"
+    direction: Direction | None = None
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A label that rows carry. A control has no targets."""
+
+    label: str
+    targets: tuple[Target, ...] = ()
+
+
+class Rows(Protocol):
+    """A matrix that may be too large to hold, and can be read any number of times."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def blocks(self) -> Iterator[NDArray[np.float64]]:
+        """Consecutive blocks of ``block_rows(columns)`` rows. Callers must not write to them."""
+        ...
+
+
+def block_rows(columns: int) -> int:
+    """Rows per block. It follows from the shape alone, so sums agree however data are stored."""
+    return max(64, BLOCK_VALUES // max(columns, 1))
+
+
+@dataclass(frozen=True)
+class MemoryRows:
+    """Rows held in an array."""
+
+    array: NDArray[np.floating]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.array.shape[0], self.array.shape[1]
+
+    def blocks(self) -> Iterator[NDArray[np.float64]]:
+        step = block_rows(self.shape[1])
+        for start in range(0, self.shape[0], step):
+            yield np.asarray(self.array[start : start + step], dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """A table of measurements, with the condition of each row.
+
+    Attributes
+    ----------
+    variables
+        The measured variables, in the order of the columns of ``rows``.
+    states
+        For each variable its states from lowest to highest, or None if it is continuous.
+    rows
+        The values. A discrete value is the position of its state; a missing one is NaN.
+    conditions
+        Every condition that some row has.
+    condition_of_row
+        Positions in ``conditions``.
+    covariates
+        A column per nuisance term to adjust for, batches as indicators, without an intercept.
+    transform
+        What has been applied to the user's continuous values.
+    notes
+        How the input was understood and what was done to it, in sentences for the user.
+    """
+
+    variables: tuple[str, ...]
+    states: tuple[tuple[str, ...] | None, ...]
+    rows: Rows
+    conditions: tuple[Condition, ...]
+    condition_of_row: NDArray[np.int32]
+    covariates: NDArray[np.float64] | None = None
+    transform: Transform = "none"
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.n_rows:,} rows, {len(self.variables):,} variables, "
+            f"{len(self.conditions):,} conditions)"
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.condition_of_row)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """All rows at once, for methods that cannot work block by block."""
+        if isinstance(self.rows, MemoryRows):
+            return np.asarray(self.rows.array, dtype=np.float64)
+        return np.concatenate(list(self.rows.blocks()))
+
+    @cached_property
+    def causes(self) -> tuple[str, ...]:
+        """The targets that are not measured. Each is a root whose children are learned."""
+        named = {target.name for condition in self.conditions for target in condition.targets}
+        return tuple(sorted(named - set(self.variables)))
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The nodes of a network on these data: the variables, then the unmeasured causes."""
+        return self.variables + self.causes
+
+    @cached_property
+    def targeted(self) -> NDArray[np.bool_]:
+        """``targeted[condition, node]``."""
+        position = {name: index for index, name in enumerate(self.nodes)}
+        targeted = np.zeros((len(self.conditions), len(position)), dtype=bool)
+        for row, condition in zip(targeted, self.conditions, strict=True):
+            row[[position[target.name] for target in condition.targets]] = True
+        return targeted
+
+    def labelled_blocks(self) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+        """Each block of values, with the rows that it covers."""
+        start = 0
+        for block in self.rows.blocks():
+            yield slice(start, start + len(block)), block
+            start += len(block)
+
+    def take(self, rows: Sequence[int] | NDArray[np.integer]) -> "Dataset":
+        """These rows, in memory, each with its condition. Conditions left empty are dropped."""
+        index = np.asarray(rows, dtype=np.intp)
+        kept, condition_of_row = np.unique(self.condition_of_row[index], return_inverse=True)
+        return replace(
+            self,
+            rows=MemoryRows(self.values[index]),
+            conditions=tuple(self.conditions[k] for k in kept),
+            condition_of_row=condition_of_row.astype(np.int32),
+            covariates=None if self.covariates is None else self.covariates[index],
+        )

@@ -1,0 +1,1 @@
+"""DAGs and patterns, their theory, and graph files."""

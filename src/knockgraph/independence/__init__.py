@@ -1,0 +1,1 @@
+"""Independence tests, and the methods that rest on them."""

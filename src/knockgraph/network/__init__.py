@@ -1,0 +1,1 @@
+"""Learning a network, and putting it to work."""

@@ -1,0 +1,1 @@
+"""Probabilities of arrows: exact sums, MCMC and the bootstrap."""

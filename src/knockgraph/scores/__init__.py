@@ -1,0 +1,1 @@
+"""Family scores and structure priors: the only home of intervention maths."""

@@ -1,0 +1,1 @@
+"""The best graph under a score: one file per algorithm."""

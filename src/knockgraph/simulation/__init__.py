@@ -1,0 +1,1 @@
+"""Known networks, and data drawn from them."""
