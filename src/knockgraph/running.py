@@ -2,17 +2,24 @@
 
 import math
 import os
+import threading
 import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from knockgraph.cluster import DaskExecutor, as_executor
+from knockgraph.errors import InputError
 from knockgraph.options import positive, whole
 
 T = TypeVar("T")
@@ -20,6 +27,36 @@ R = TypeVar("R")
 
 Progress = Callable[[str, float, float], None]
 """Called with the stage, the work done and the work in all."""
+
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+"""In a worker thread, set once nobody waits for its result, as after Ctrl-C."""
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread, because its sums depend on how many it has.
+
+    The limit belongs to the whole process, so the first to enter sets it and the last lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._limit.enter_context(threadpool_limits(1, user_api="blas"))
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 @dataclass(frozen=True)
@@ -38,7 +75,9 @@ class Run:
         return np.random.SeedSequence([self.seed, zlib.crc32(purpose.encode())]).spawn(count)
 
     def out_of_time(self) -> bool:
-        return time.monotonic() >= self.deadline
+        """Whether to stop with the best so far: time is up, or the caller has gone."""
+        abandoned = _abandoned.get()
+        return time.monotonic() >= self.deadline or (abandoned is not None and abandoned.is_set())
 
     def report(self, stage: str, done: float, total: float) -> None:
         if self.progress is not None:
@@ -48,24 +87,41 @@ class Run:
         """Results in the order of ``items``, which are drawn only as workers need them.
 
         A task must pickle and must return all that it changes: it may run in another process,
-        and twice if a worker dies.
+        and twice if a worker dies. Bind what all tasks share with ``functools.partial``: a Dask
+        cluster receives each such argument once, however many calls use it.
         """
-        if self.executor is not None:
-            yield from _in_order(self.executor, task, items, max(2 * self.threads, 16))
-        elif self.threads == 1:
-            yield from map(task, items)
-        else:
-            with ThreadPoolExecutor(self.threads) as pool:
-                yield from _in_order(pool, task, items, self.threads + 1)
+        with one_blas_thread:
+            if isinstance(self.executor, DaskExecutor):
+                send = partial(self.executor.submit, _call, self.executor.share(task))
+                yield from _in_order(send, items, max(2 * self.executor.slots(), 16))
+            elif self.executor is not None:
+                send = partial(self.executor.submit, _call, task)
+                yield from _in_order(send, items, max(2 * self.threads, 16))
+            elif self.threads == 1:
+                yield from map(task, items)
+            else:
+                yield from _on_threads(task, items, self.threads)
 
 
-def _in_order(
-    pool: Executor, task: Callable[[T], R], items: Iterable[T], ahead: int
-) -> Iterator[R]:
+def _call(task: Callable[[T], R], item: T) -> R:
+    with one_blas_thread:
+        return task(item)
+
+
+def _on_threads(task: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    abandoned = threading.Event()
+    with ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,)) as pool:
+        try:
+            yield from _in_order(partial(pool.submit, task), items, 2 * threads)
+        finally:
+            abandoned.set()
+
+
+def _in_order(send: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(task, item))
+            pending.append(send(item))
             if len(pending) >= ahead:
                 yield pending.popleft().result()
         while pending:
@@ -84,14 +140,41 @@ def start_run(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Run:
-    """Check a user's settings, and start the clock."""
+    """Check a user's settings, and start the clock.
+
+    Parameters
+    ----------
+    seed
+        The same seed gives the same answer, with any number of threads or workers.
+    threads
+        By default, one for each core that the process may use.
+    executor
+        A ``concurrent.futures.Executor`` or a Dask ``Client``, to use instead of threads.
+    time_limit
+        Seconds after which the best answer so far is returned.
+    checkpoint
+        A folder in which to keep unfinished work, and from which to resume it.
+    progress
+        Called with the stage, the work done and the work in all.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress is {progress!r}, but must be a function(stage, done, total).")
     return Run(
         seed=whole("seed", seed),
         threads=(cores or 1) if threads is None else whole("threads", threads, least=1),
-        executor=executor,
+        executor=None if executor is None else as_executor(executor),
         deadline=time.monotonic() + seconds,
-        checkpoint=None if checkpoint is None else Path(checkpoint),
+        checkpoint=None if checkpoint is None else _folder(checkpoint),
         progress=progress,
     )
+
+
+def _folder(checkpoint: object) -> Path:
+    if not isinstance(checkpoint, str | os.PathLike):
+        raise InputError(f"checkpoint is {checkpoint!r}, but must be the path of a folder.")
+    folder = Path(checkpoint)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"The checkpoint {folder} is a file. Name a folder, which may be new.")
+    return folder
