@@ -1,0 +1,120 @@
+"""Sugiyama's method: sort a graph into layers, then slide each layer's nodes into line."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from fast_sugiyama import from_edges
+
+Pair = tuple[int, int]
+
+# Past this many edges the best layering takes seconds, and long edges are too many to follow.
+MOST_ROUTED_EDGES = 400
+SWEEPS = 12
+# How hard an edge pulls to be straight, by the number of its ends that are bends (Gansner 1993).
+PULL = (1.0, 2.0, 8.0)
+
+
+@dataclass(frozen=True)
+class Component:
+    """A connected part of a graph. A long edge has a bend, numbered below zero, in each layer.
+
+    ``layers`` list their nodes and bends in order; ``bends[a, b]`` are those from a to b.
+    """
+
+    layers: list[list[int]]
+    bends: dict[Pair, list[int]]
+
+
+def layered_components(pairs: Sequence[Pair]) -> list[Component]:
+    """Layer each connected part, largest first. The pairs may form cycles and may repeat."""
+    distinct: dict[frozenset[int], Pair] = {}
+    for pair in pairs:
+        if pair[0] != pair[1]:
+            distinct.setdefault(frozenset(pair), pair)
+    if not distinct:
+        return []
+    # The library numbers its bends from the count of nodes up, so ours must lie below that.
+    nodes = sorted(set().union(*distinct))
+    number = {node: k for k, node in enumerate(nodes)}
+    edges = sorted((number[a], number[b]) for a, b in distinct.values())
+    routed = len(edges) <= MOST_ROUTED_EDGES
+    parts = from_edges(
+        edges, dummy_vertices=routed, transpose=routed, ranking_type="minimize" if routed else "up"
+    )
+    components = [
+        _component(
+            {int(vertex): place for vertex, place in places},
+            [(int(a), int(b)) for a, b in steps or edges],
+            nodes,
+        )
+        for places, _, _, steps in parts
+    ]
+    return sorted(components, key=lambda part: (-len(part.bends), min(part.bends)))
+
+
+def _component(
+    places: Mapping[int, tuple[float, float]], steps: list[Pair], nodes: list[int]
+) -> Component:
+    def name(vertex: int) -> int:
+        return nodes[vertex] if vertex < len(nodes) else -vertex
+
+    layers = defaultdict(list)
+    for vertex in sorted(places, key=lambda vertex: (-places[vertex][1], places[vertex][0], vertex)):
+        layers[places[vertex][1]].append(name(vertex))
+    following = dict(steps)
+    bends = {}
+    for source, vertex in sorted(steps):
+        if source < len(nodes) and source in places:
+            chain = []
+            while vertex >= len(nodes):
+                chain.append(name(vertex))
+                vertex = following[vertex]
+            bends[name(source), name(vertex)] = chain
+    return Component(list(layers.values()), bends)
+
+
+def align(component: Component, room: Mapping[int, float]) -> dict[int, float]:
+    """Positions across the layers that keep edges short and give each vertex its ``room``.
+
+    The library's own positions take every vertex to be as wide as the widest label.
+    """
+    pulls = defaultdict(list)
+    for (source, target), bends in component.bends.items():
+        for a, b in pairwise([source, *bends, target]):
+            pull = PULL[(a < 0) + (b < 0)]
+            pulls[a].append((b, pull))
+            pulls[b].append((a, pull))
+    weight = {vertex: sum(pull for _, pull in pulled) for vertex, pulled in pulls.items()}
+
+    packed, across = {}, {}
+    for layer in component.layers:
+        for vertex, end in zip(layer, accumulate(room[vertex] for vertex in layer), strict=True):
+            packed[vertex] = end - room[vertex] / 2
+        across.update({vertex: packed[vertex] - end / 2 for vertex in layer})
+    for layer in (component.layers + component.layers[::-1]) * SWEEPS:
+        wanted = [
+            sum(across[other] * pull for other, pull in pulls[v]) / weight[v] - packed[v]
+            for v in layer
+        ]
+        slack = _nearest_rising(wanted, [weight[vertex] for vertex in layer])
+        across.update({v: packed[v] + free for v, free in zip(layer, slack, strict=True)})
+    return across
+
+
+def _nearest_rising(values: list[float], weights: list[float]) -> list[float]:
+    """Isotonic regression; importing SciPy's takes longer than a whole report.
+
+    >>> _nearest_rising([1, 4, 2], [1, 1, 1])
+    [1, 3.0, 3.0]
+    """
+    pools: list[tuple[float, float, int]] = []
+    for mean, weight in zip(values, weights, strict=True):
+        size = 1
+        while pools and pools[-1][0] > mean:
+            last_mean, last_weight, last_size = pools.pop()
+            mean = (mean * weight + last_mean * last_weight) / (weight + last_weight)
+            weight, size = weight + last_weight, size + last_size
+        pools.append((mean, weight, size))
+    return [mean for mean, _, size in pools for _ in range(size)]

@@ -1,0 +1,174 @@
+"""A diagram as shapes and colours, which the figure, the notebook and the report all draw."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from math import isfinite
+from typing import Literal
+
+from knockgraph.drawing.diagram import Diagram
+from knockgraph.drawing.layout import BOX_HEIGHT, PORT_PITCH, lay_out
+from knockgraph.graphs.graph import Edge
+
+FONT_SIZE = 13.0
+NOTE_SIZE = 11.0
+LONGEST_LABEL = 32
+HEAD_LENGTH = 9.0
+
+# Warm for up and blue for down, as in a heat map. They differ in lightness too, for print.
+UP, DOWN, NEUTRAL = "#d2601a", "#1b5fa7", "#6d7885"
+INK, PAPER, OUTLINE, PERTURBED = "#1b2430", "#ffffff", "#8a94a0", "#dfe6ee"
+SIGN_COLOURS = {1: UP, -1: DOWN, 0: NEUTRAL}
+
+Head = Literal["arrow", "bar", "none", "both"]
+
+
+@dataclass(frozen=True)
+class Box:
+    """A node, with a ``label`` that is its name made fit to draw."""
+
+    name: str
+    label: str
+    centre: complex
+    width: float
+    fill: str
+    ink: str
+    dashed: bool
+    height: float = BOX_HEIGHT
+
+
+@dataclass(frozen=True)
+class Line:
+    """An edge along ``route``, a chain of cubic Bézier curves."""
+
+    route: list[complex]
+    colour: str
+    width: float
+    head: Head
+
+    @property
+    def dotted(self) -> bool:
+        return self.head == "both"
+
+    def shapes(self) -> tuple[list[complex], list[list[complex]]]:
+        """The route, cut short of its arrowheads, and the corners of each head."""
+        route, heads = list(self.route), []
+        for _ in range(2 if self.head == "both" else int(self.head != "none")):
+            tip = route[-1]
+            back = next(point - tip for point in reversed(route) if abs(point - tip) > 0.5)
+            back /= abs(back)
+            if self.head == "bar":
+                corners = [5.5j, -5.5j, 2.6 - 5.5j, 2.6 + 5.5j]
+            else:
+                corners = [0, HEAD_LENGTH + 4.5j, HEAD_LENGTH - 4.5j]
+                route[-1] = tip + back * 4
+            heads.append([tip + back * corner for corner in corners])
+            route.reverse()
+        return route, heads
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Boxes in the order of the diagram's nodes, and lines in the order of its edges.
+
+    ``notes`` are small texts, each with the middle of its left end.
+    """
+
+    size: complex
+    boxes: list[Box]
+    lines: list[Line]
+    notes: tuple[tuple[complex, str], ...] = ()
+
+
+def compose(diagram: Diagram) -> Scene:
+    """Lay a diagram out. The result does not depend on the order of its nodes or edges."""
+    names = sorted(diagram.graph.nodes)
+    number = {name: k for k, name in enumerate(names)}
+    labels = [label(name) for name in names]
+    pairs = [(number[a], number[b]) for a, b in diagram.pairs]
+    heads = Counter(target for _, target in pairs)
+    widths = [
+        max(text_width(text) + 20, 44, PORT_PITCH * min(heads[k], 9))
+        for k, text in enumerate(labels)
+    ]
+    looks = [_look(edge, diagram) for edge in diagram.graph.edges]
+    order = sorted(range(len(pairs)), key=lambda k: (pairs[k], looks[k]))
+    layout = lay_out(widths, [pairs[k] for k in order])
+    routes = {k: layout.routes[place] for place, k in enumerate(order)}
+    limit = effect_limit(diagram)
+
+    def box(name: str) -> Box:
+        k = number[name]
+        fill, ink = _colours(diagram, name, limit)
+        return Box(
+            name, labels[k], layout.centres[k], widths[k], fill, ink, name in diagram.unmeasured
+        )
+
+    return Scene(
+        layout.size,
+        [box(name) for name in diagram.graph.nodes],
+        [Line(routes[k], *look) for k, look in enumerate(looks)],
+    )
+
+
+def _look(edge: Edge, diagram: Diagram) -> tuple[str, float, Head]:
+    width = line_width(edge.probability)
+    if not {(edge.source, edge.target), (edge.target, edge.source)}.isdisjoint(diagram.feedback):
+        return INK, width, "both"
+    colour = SIGN_COLOURS[edge.sign] if diagram.effects is None else NEUTRAL
+    return colour, width, head_of(edge.sign, edge.directed)
+
+
+def head_of(sign: int, directed: bool) -> Head:
+    return "none" if not directed else "bar" if sign < 0 else "arrow"
+
+
+def line_width(probability: float | None) -> float:
+    return 1.3 if probability is None else 0.6 + 1.5 * probability**2
+
+
+def label(name: str) -> str:
+    """A name on one short line, without the characters that XML forbids.
+
+    >>> label("IFN-γ\\n2")
+    'IFN-γ 2'
+    """
+    line = "".join(character if character.isprintable() else " " for character in name)
+    return line if len(line) <= LONGEST_LABEL else line[: LONGEST_LABEL - 1] + "…"
+
+
+def text_width(text: str) -> float:
+    """A generous estimate, as the reader's font is not known."""
+
+    def ems(character: str) -> float:
+        if character in "MWmw@%…" or unicodedata.east_asian_width(character) in "WF":
+            return 1.0
+        return 0.36 if character in "Iijl.,:;'|/-() " else 0.72 if character.isupper() else 0.64
+
+    return FONT_SIZE * sum(map(ems, text))
+
+
+def effect_limit(diagram: Diagram) -> float:
+    """The size of effect that gets the deepest colour."""
+    sizes = [abs(effect) for effect in (diagram.effects or {}).values() if isfinite(effect)]
+    return max(sizes, default=0.0) or 1.0
+
+
+def effect_colour(share: float) -> str:
+    """From blue at −1 through white to warm at 1, pale enough throughout for dark text.
+
+    >>> effect_colour(0)
+    '#ffffff'
+    """
+    deepest = bytes.fromhex("ec8440" if share > 0 else "5c9bdb")
+    return "#" + bytes(round(255 + (channel - 255) * abs(share)) for channel in deepest).hex()
+
+
+def _colours(diagram: Diagram, name: str, limit: float) -> tuple[str, str]:
+    if name == diagram.response:
+        return INK, PAPER
+    effect = (diagram.effects or {}).get(name)
+    if effect is not None and isfinite(effect):
+        return effect_colour(effect / limit), INK
+    measured_target = name in diagram.perturbed and name not in diagram.unmeasured
+    return PERTURBED if measured_target else PAPER, INK
