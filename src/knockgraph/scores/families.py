@@ -38,11 +38,12 @@ class TableFamily:
 class MixedFamily:
     """A regression on the continuous parents for each seen configuration of the discrete ones.
 
-    ``pooled`` ignores the discrete parents, and serves configurations that were not seen.
+    ``counts`` has the rows of each. ``pooled`` ignores the discrete parents, and serves configurations that were not seen.
     """
 
     discrete_parents: tuple[int, ...]
     configurations: NDArray[np.int32]
+    counts: NDArray[np.float64]
     regressions: tuple[LinearFamily, ...]
     pooled: LinearFamily
 
