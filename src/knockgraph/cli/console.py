@@ -1,0 +1,91 @@
+"""What commands print. Users' text is never taken for markup or terminal codes."""
+
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from knockgraph.running import Progress
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def _printable(text: str, stream: TextIO) -> str:
+    encoding = stream.encoding or "utf-8"
+    shown = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _console(stream: TextIO, width: int | None = None) -> Console:
+    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "") -> None:
+    """Print text as it is."""
+    print(_printable(text, sys.stdout))
+
+
+def show_table(frame: "pd.DataFrame", *, most: int | None = None) -> None:
+    """Print a table without its index, or only its first ``most`` rows."""
+    import pandas as pd
+
+    def shown(value: Any) -> str:
+        if pd.api.types.is_scalar(value) and pd.isna(value):
+            return ""
+        if isinstance(value, float):
+            return f"{value:.1f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+        return _printable(str(value), sys.stdout)
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, dtype in frame.dtypes.items():
+        numeric = pd.api.types.is_numeric_dtype(dtype)
+        table.add_column(shown(name), justify="right" if numeric else "left", overflow="fold")
+    for row in frame.iloc[:most].itertuples(index=False, name=None):
+        table.add_row(*map(shown, row))
+    # In a file or a pipe, a row stays on one line.
+    _console(sys.stdout, None if sys.stdout.isatty() else 1000).print(table)
+    if most is not None and len(frame) > most:
+        say(f"... and {len(frame) - most:,} more")
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    """Show the current stage on a terminal, and say once, anywhere, if code is being compiled."""
+    from numba.core import event
+    from rich import progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=_console(sys.stderr),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("Starting", total=None)
+    unannounced = threading.Lock()
+
+    class Announcer(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            if unannounced.acquire(blocking=False):
+                bar.console.print("Compiling for this machine. Later runs skip this step.")
+
+        def on_end(self, _: event.Event) -> None:
+            """Kernels compile one after another, so the end of one is no news."""
+
+    def report(stage: str, done: float, total: float) -> None:
+        bar.update(task, description=_printable(stage, sys.stderr), completed=done, total=total)
+
+    with event.install_listener("numba:compile", Announcer()), bar:
+        yield report

@@ -1,0 +1,136 @@
+"""What a cell means: a name, a number or a gap."""
+
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+Decimal = Literal[".", ","]
+
+GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "?"})
+# Among words these may be states ("none", "-"), so they are gaps among numbers only.
+_GAPS_AMONG_NUMBERS = GAPS | {
+    *("none", "missing", "nd", "n.d.", "undetermined", "-", "--", "–", "—", ".", "\\n"),
+    *("#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"),
+}
+
+FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+"""Text that a spreadsheet would run, after any apostrophes that already guard it."""
+
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d*)?"),
+}
+_WITH_MARK = re.compile(r"[-+−]?[\d.,\s]*([.,])\d+(?:[eE][-+]?\d+)?")
+_THOUSANDS_OR_FRACTION = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_QUANTITY = re.compile(r"[<>≤≥~(]?\s?[-+−]?\d+(?:(?:[.,]\d+)+\s?|\s|(?=[%)]))[^\d\s]{0,8}")
+
+
+def clean(cell: str) -> str:
+    """A cell's text without the spaces around it, or the apostrophe that guarded a formula."""
+    text = unicodedata.normalize("NFC", cell.strip())
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def fold(name: str) -> str:
+    """A name without its letter case and spacing.
+
+    >>> fold(" Cyclin  D1") == fold("cyclin d1")
+    True
+    """
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def heading(name: str) -> str:
+    """A heading without its letter case, spacing and word separators.
+
+    >>> heading("Guide_UMIs")
+    'guideumis'
+    """
+    return re.sub(r"[_.\-]", "", fold(name))
+
+
+def as_text(value: object) -> str:
+    """A typed cell as a person would write it, so that 7124.0 and "7124" are one name."""
+    if isinstance(value, str):
+        return str(value)
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return "+".join(sorted(map(as_text, value)))
+    return str(value)
+
+
+def is_gap(cell: str) -> bool:
+    """Whether a cell among words stands for a missing value."""
+    return cell.strip().casefold() in GAPS
+
+
+def to_number(cell: str, decimal: Decimal | None = ".") -> float | None:
+    """A cell's number, NaN for a gap, or None if it is neither.
+
+    With no known ``decimal`` mark, a comma is never guessed at.
+
+    >>> to_number("1.234,5", ","), to_number("n/a"), to_number("1,234", None)
+    (1234.5, nan, None)
+    """
+    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").removeprefix("'")
+    if text.casefold() in _GAPS_AMONG_NUMBERS:
+        return math.nan
+    if _GROUPED[decimal or "."].fullmatch(text) and (decimal or "," not in text):
+        text = re.sub(r"[. '’]" if decimal == "," else r"[, '’]", "", text)
+    if "_" in text or (decimal == "," and "." in text):  # Python would read 1_2 as twelve
+        return None
+    try:
+        return float(text.replace(",", ".") if decimal == "," else text)
+    except ValueError:
+        return None
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether a cell is meant as a number, even if it cannot be read as one ("1.5 mg")."""
+    number = to_number(cell)
+    if number is not None:
+        return not math.isnan(number)
+    return to_number(cell, ",") is not None or _QUANTITY.fullmatch(cell.strip()) is not None
+
+
+def find_decimal(cells: Iterable[str], separator: str | None) -> Decimal | None:
+    """The decimal mark that most cells show, or None if none shows it beyond doubt."""
+    votes = {".": 0, ",": 0}
+    doubtful = set()
+    for cell in map(str.strip, cells):
+        if found := _WITH_MARK.fullmatch(cell):
+            mark = found[1]
+            if _THOUSANDS_OR_FRACTION.fullmatch(cell):
+                doubtful.add(mark)
+            else:  # a mark that repeats groups the thousands, so the other is the decimal
+                votes[mark if cell.count(mark) == 1 else ".,".replace(mark, "")] += 1
+    if votes[","] > votes["."]:
+        return ","
+    if votes["."]:
+        return "."
+    # Spreadsheets separate by semicolons exactly where the comma is the decimal mark.
+    return "," if separator == ";" and doubtful == {","} else None
+
+
+def why_not_number(cell: str) -> str:
+    """The rest of a message about a cell that should be a number."""
+    shown = repr(cell.strip()[:60])
+    if _WITH_MARK.fullmatch(cell.strip()):
+        return (
+            f"the mark in {shown} could be a decimal mark or could group thousands. "
+            "Write all numbers in one way, without marks between thousands"
+        )
+    return f"{shown} is not a number. Correct it, or leave the cell empty if it is missing"
