@@ -1,0 +1,303 @@
+"""A fitted pathway: its tables, its predictions and its drawing."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from knockgraph.errors import InputError
+from knockgraph.graphs.graph import Graph
+from knockgraph.pathway.records import (
+    Cell,
+    Convergence,
+    Covariate,
+    EdgeEffect,
+    EdgeWeight,
+    Effect,
+    FamilyName,
+    GeneEffect,
+    Groups,
+    HeldOut,
+    Intercepts,
+    Sample,
+    Selection,
+    Settings,
+    Significance,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from knockgraph.drawing.diagram import Diagram
+    from knockgraph.pathway.sheet import Data
+
+ESTIMATE = ["effect", "se", "lower", "upper"]
+
+
+def table_of(kind: type, rows: Iterable[Any]) -> pd.DataFrame:
+    """A row per record, with the columns of its kind even if there is none."""
+    return pd.DataFrame(map(vars, rows), columns=[field.name for field in fields(kind)])
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class PathwayFit:
+    """A response fitted on a pathway. ``print(fit)`` gives the summary.
+
+    Attributes
+    ----------
+    response, family
+        The response's column, and its distribution.
+    outcomes
+        A binary response's two labels: the one coded 0, then the one coded 1.
+    graph
+        The pathway as fitted, with its response node, which is named like the response.
+    unmeasured, dropped
+        Genes that shape the prior but have no data, and genes with no path to the response.
+    loglik
+        The maximised log-likelihood; for the averaged model, that of its best cell.
+    log_evidence
+        The log-likelihood averaged over the prior on the variance share, and on the cells.
+    log_bayes_factor
+        The log evidence less that of the model without the random part.
+    cell
+        The cell to which ``loglik``, ``tau`` and ``sigma2`` belong.
+    tau, sigma2, phi
+        The pathway's variance, the residual variance and the correlation within a subject.
+    share
+        The share of variance, after the fixed effects, that is due to the random part.
+    on_boundary
+        Whether ``tau`` is estimated at zero, or at the top of its range.
+    converged
+        Whether the optimiser or the sampler met its criterion, which a boundary fit may well do.
+    notes, warnings
+        What was done with the input, and reasons to doubt the result.
+    """
+
+    response: str
+    family: FamilyName
+    outcomes: tuple[str, str] | None
+    settings: Settings
+    graph: Graph
+    unmeasured: tuple[str, ...]
+    dropped: tuple[str, ...]
+    covariates: tuple[Covariate, ...]
+    fixed_effects: tuple[Effect, ...]
+    gene_effects: tuple[GeneEffect, ...]
+    edge_effects: tuple[EdgeEffect, ...]
+    intercepts: tuple[Intercepts, ...]
+    groups: Groups | None
+    samples: tuple[Sample, ...]
+    loglik: float | None
+    log_evidence: float | None
+    log_bayes_factor: float | None
+    cell: Cell | None
+    cell_weights: tuple[tuple[Cell, float], ...]
+    tau: float
+    sigma2: float | None
+    phi: float | None
+    share: float
+    on_boundary: bool
+    converged: bool
+    significance: tuple[Significance, ...] = ()
+    held_out: tuple[HeldOut, ...] = ()
+    convergence: tuple[Convergence, ...] = ()
+    weight_factors: tuple[EdgeWeight, ...] = ()
+    selection: Selection | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def genes(self) -> pd.DataFrame:
+        """A row per measured gene: the effect of one standard deviation, with a 95% interval."""
+        return table_of(GeneEffect, self.gene_effects).set_index("gene")[ESTIMATE]
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """A row per edge whose interaction is in the model."""
+        return table_of(EdgeEffect, self.edge_effects)[["source", "target", *ESTIMATE]]
+
+    @property
+    def fixed(self) -> pd.DataFrame:
+        """The intercept and the covariates, the latter in their own units."""
+        terms = ["intercept", *(term for covariate in self.covariates for term in covariate.terms)]
+        return table_of(Effect, self.fixed_effects).set_axis(pd.Index(terms, name="term"))
+
+    @property
+    def variances(self) -> pd.DataFrame:
+        """A row per variance component."""
+        rows = [("pathway", self.tau)]
+        if self.groups:
+            rows.append((f"pathway by {self.groups.column}", self.groups.variance))
+        rows += [(part.column or "overdispersion", part.variance) for part in self.intercepts]
+        if self.sigma2 is not None:
+            rows.append(("residual", self.sigma2))
+        table = pd.DataFrame(rows, columns=["component", "variance"]).set_index("component")
+        return table.assign(sd=np.sqrt(table["variance"]))
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The posterior weight of each cell."""
+        rows = [(*astuple(cell), weight) for cell, weight in self.cell_weights]
+        return pd.DataFrame(rows, columns=["rho", "a", "e", "weight"])
+
+    @property
+    def group_deviations(self) -> pd.DataFrame:
+        """What each group adds to each gene's effect; a column per group."""
+        return pd.DataFrame(self.groups.deviations if self.groups else {}, index=self.genes.index)
+
+    @property
+    def residuals(self) -> pd.DataFrame:
+        """A row per sample. If the model holds, ``residual`` is about standard normal."""
+        return table_of(Sample, self.samples).set_index("sample")
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """Whether the pathway matters, and whether its wiring does."""
+        return table_of(Significance, self.significance).set_index("test")
+
+    @property
+    def loss(self) -> str:
+        """What cross-validation measures."""
+        names = {"gaussian": "squared error", "binomial": "log loss", "poisson": "Poisson deviance"}
+        return names[self.family]
+
+    @property
+    def cross_validation(self) -> pd.DataFrame:
+        """The held-out loss of this model, of ridge, of the lasso and of the covariates alone."""
+        return table_of(HeldOut, self.held_out).set_index("method")
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """R-hat and the effective sample size of all that the sampler drew."""
+        return table_of(Convergence, self.convergence).set_index("parameter")
+
+    @property
+    def edge_weights(self) -> pd.DataFrame:
+        """The prior and the posterior of the factor on each edge's weight."""
+        return table_of(EdgeWeight, self.weight_factors)
+
+    @property
+    def selected_genes(self) -> pd.DataFrame:
+        """Each gene's effect in the selected model. It has no valid interval."""
+        if self.selection is None:
+            return pd.DataFrame(columns=["effect"], index=pd.Index([], name="gene"))
+        effects = self.selection.coefficients[len(self.fixed_effects) :][: len(self.gene_effects)]
+        return pd.DataFrame({"effect": effects}, index=self.genes.index)
+
+    @property
+    def selected_edges(self) -> pd.DataFrame:
+        """Each edge, and whether selection kept it. The lasso selects genes, and not edges."""
+        rows = []
+        if self.selection is not None and self.selection.method != "lasso":
+            changes = {(edge.source, edge.target): edge.change for edge in self.selection.deleted}
+            on_path = {
+                pair
+                for path in self.selection.paths
+                for pair in zip(path, (*path[1:], self.response), strict=True)
+            }
+            for edge in self.graph.edges:
+                pair = edge.source, edge.target
+                kept = pair in on_path if self.selection.method == "paths" else pair not in changes
+                rows.append((*pair, kept, changes.get(pair, np.nan)))
+        return pd.DataFrame(rows, columns=["source", "target", "kept", "change"])
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table that has something in it, by name."""
+        names = [
+            *("genes", "edges", "fixed", "variances", "cells", "group_deviations", "residuals"),
+            *("tests", "cross_validation", "diagnostics", "edge_weights"),
+            *("selected_genes", "selected_edges"),
+        ]
+        found = {name: getattr(self, name) for name in names}
+        return {name: table for name, table in found.items() if not table.empty}
+
+    def predict(self, new_data: "Data", *, selected: bool = False) -> pd.Series:
+        """The expected response of new samples: for a binary one, the probability of outcome 1.
+
+        Genes are standardised as the fit's own samples were. A subject or batch that the fit
+        knows gets its intercept.
+
+        Parameters
+        ----------
+        new_data
+            As for `fit_pathway`, without need of the response.
+        selected
+            Whether to use the model that selection chose.
+        """
+        from knockgraph.pathway.prediction import predict
+
+        if selected and self.selection is None:
+            raise InputError("This fit selected nothing. Fit again with a method of selection.")
+        return predict(self, new_data, self.selection if selected else None)
+
+    def summary(self) -> str:
+        """The fit as text, laid out like lme4's summary."""
+        from knockgraph.pathway.summary import summarise
+
+        return summarise(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as JSON, which `knockgraph.load` restores whole."""
+        from knockgraph.pathway.storage import save_fit
+
+        save_fit(self, path)
+
+    def diagram(self) -> "Diagram":
+        """The pathway, with each gene's effect."""
+        from knockgraph.drawing.diagram import Diagram
+
+        return Diagram(
+            replace(self.graph, notes=()),
+            unmeasured=frozenset(self.unmeasured),
+            effects={gene.gene: gene.effect for gene in self.gene_effects},
+            response=self.response,
+        )
+
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        around: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the pathway coloured by effect, or its part ``around`` a gene, and save it."""
+        from knockgraph.drawing.figures import draw_graph
+
+        return draw_graph(self.diagram(), path, around=around, ax=ax)
+
+    def _repr_svg_(self) -> str:
+        from knockgraph.drawing.svg import graph_svg
+
+        return graph_svg(self.diagram())
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+@dataclass(frozen=True, repr=False)
+class PathwayRanking:
+    """Many pathways against one response.
+
+    Attributes
+    ----------
+    table
+        A row per pathway, the strongest first: ``genes`` and ``unmeasured`` (counts), ``share``,
+        ``log_bayes_factor``, ``p_value``, ``q_value``, ``wiring_p_value``, ``wiring_q_value``,
+        ``top_genes`` and ``problem``, which says why a pathway has no numbers.
+    fits
+        The fit of each pathway that has one.
+    """
+
+    response: str
+    table: pd.DataFrame
+    fits: dict[str, PathwayFit]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        from knockgraph.pathway.summary import summarise_ranking
+
+        return summarise_ranking(self)
