@@ -1,0 +1,153 @@
+"""The lower level of a screen: how genes vary together within conditions, and how far to trust it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from knockgraph.data.moments import Floats
+from knockgraph.scores.neighbours import partial_correlations, stepwise
+from knockgraph.scores.responses import robust_variance
+
+MOST_FACTORS = 20
+GENES_PER_FACTOR = 6
+SURE_ZEROS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Covariation:
+    """What remains of the covariance within conditions once hidden states are taken out.
+
+    Attributes
+    ----------
+    covariance
+        Without the hidden states.
+    factors
+        How many hidden states there were.
+    rows
+        The degrees of freedom.
+    effective_rows
+        How many rows of exact data would leave chance correlations as large as the false ones
+        that measurement noise and the remains of hidden states leave here.
+    neighbours
+        For each gene, those that it depends on given all others.
+    """
+
+    covariance: Floats
+    factors: int
+    rows: float
+    effective_rows: float
+    neighbours: list[list[int]]
+
+
+def examine_covariation(covariance: Floats, rows: float) -> Covariation:
+    """For a covariance with a diagonal of about 1, and 0 for constants."""
+    factors, covariance, false_variance = _remove_factors(covariance, rows)
+    neighbours = [stepwise(covariance, gene, rows) for gene in range(len(covariance))]
+    leaks = _leaks(covariance, neighbours)
+    false_variance += max(robust_variance(leaks, SURE_ZEROS) - 1 / max(rows, 1), 0)
+    return Covariation(covariance, factors, rows, rows / (1 + rows * false_variance), neighbours)
+
+
+def _remove_factors(covariance: Floats, rows: float) -> tuple[int, Floats, float]:
+    """The number of hidden states, the covariance without them, and the variance of their remains.
+
+    A true one shrinks the correlation of the typical pair. A factor that stands in for a few
+    linked genes spreads their correlation over unrelated pairs instead.
+    """
+    count, cleared, typical = 0, covariance, _typical_correlation(covariance)
+    for trial in range(1, _most_factors(covariance, rows) + 1):
+        candidate = _without_factors(covariance, trial)
+        left = _typical_correlation(candidate)
+        if left < 0.8 * typical:
+            count, cleared, typical = trial, candidate, left
+        elif trial > count + 2:
+            break
+    return count, cleared, max(typical - 1 / rows, 0) if count else 0.0
+
+
+def _typical_correlation(covariance: Floats) -> float:
+    varies = covariance.diagonal() > 0
+    sd = np.sqrt(covariance.diagonal()[varies])
+    correlation = covariance[np.ix_(varies, varies)] / np.outer(sd, sd)
+    return robust_variance(correlation[np.triu_indices(len(sd), 1)])
+
+
+def _leading(covariance: Floats, count: int) -> tuple[Floats, Floats]:
+    size = len(covariance)
+    values, vectors = linalg.eigh(covariance, subset_by_index=(size - count, size - 1))
+    return values[::-1], vectors[:, ::-1]
+
+
+def _most_factors(covariance: Floats, rows: float) -> int:
+    """A principal component may be hidden only if many genes need it beside their neighbours.
+
+    A measured hub also makes a large component, but its children need only the hub.
+    """
+    varying = np.flatnonzero(covariance.diagonal() > 0)
+    most = min(MOST_FACTORS, len(varying) // GENES_PER_FACTOR, int(rows) // 10)
+    if most == 0:
+        return 0
+    values, vectors = _leading(covariance, most)
+    count = int((values > (1 + np.sqrt(len(varying) / rows)) ** 2).sum())
+    if count == 0:
+        return 0
+    values, vectors = values[:count], vectors[:, :count]
+    size = len(covariance)
+    components = np.arange(size, size + count)
+    joint = np.zeros((size + count, size + count))
+    joint[:size, :size] = covariance
+    needed = np.zeros(count)
+    for gene in varying:
+        # The gene is left out of the components that are to predict it.
+        own = vectors[gene]
+        cross = vectors * values - np.outer(covariance[gene], own)
+        joint[:size, size:], joint[size:, :size] = cross, cross.T
+        joint[size:, size:] = (
+            np.diag(values) - np.outer(own, values * own) - np.outer(cross[gene], own)
+        )
+        chosen = stepwise(joint, gene, rows, forced=components)
+        strength = partial_correlations(joint, gene, chosen) ** 2 * rows
+        needed[
+            [k - size for k, z2 in zip(chosen, strength, strict=True) if k >= size and z2 > 16]
+        ] += 1
+    pervasive = np.flatnonzero(needed >= np.clip(len(varying) / 5, GENES_PER_FACTOR, 30))
+    return int(pervasive[-1]) + 1 if len(pervasive) else 0
+
+
+def _without_factors(covariance: Floats, count: int) -> Floats:
+    """The expected covariance given the factors, fitted by EM for factor analysis."""
+    values, vectors = _leading(covariance, count)
+    loadings = vectors * np.sqrt(np.maximum(values - 1, 0.1))
+    floor = np.where(covariance.diagonal() > 0, 0.02 * covariance.diagonal(), 1)
+    for _ in range(50):
+        unique = np.maximum(covariance.diagonal() - (loadings**2).sum(axis=1), floor)
+        weighted = loadings / unique[:, None]
+        uncertainty = np.linalg.inv(np.eye(count) + loadings.T @ weighted)
+        scores = weighted @ uncertainty
+        cross = covariance @ scores
+        loadings = linalg.solve_triangular(
+            np.linalg.cholesky(uncertainty + scores.T @ cross), cross.T, lower=True
+        ).T
+    return covariance - loadings @ loadings.T
+
+
+def _leaks(covariance: Floats, neighbours: list[list[int]]) -> Floats:
+    """How far a gene's two closest neighbours stay correlated given it and their own neighbours.
+
+    A gene that is measured with noise fails to screen them off, and what leaks past it has the
+    sign of the path through it. Common children leave the other sign, and are skipped.
+    """
+    leaks = []
+    for gene, near in enumerate(neighbours):
+        if len(near) < 2:
+            continue
+        links = partial_correlations(covariance, gene, near)
+        one, two = np.argsort(-np.abs(links))[:2]
+        ends = [near[one], near[two]]
+        given = sorted({gene, *neighbours[ends[0]], *neighbours[ends[1]]} - set(ends))
+        across = partial_correlations(covariance, ends[0], [ends[1], *given])[0]
+        # Of a true triangle, only the weakest side could be a leak.
+        if abs(across) < abs(links[two]):
+            leaks.append(across * np.sign(links[one] * links[two]))
+    return np.array([leak for leak in leaks if leak > 0])

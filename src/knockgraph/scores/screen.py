@@ -1,0 +1,201 @@
+"""A screen's two levels of evidence, each cleared of its own nuisances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knockgraph.data.dataset import Dataset
+from knockgraph.data.moments import (
+    ConditionMeans,
+    Floats,
+    WithinScatter,
+    condition_means,
+    within_scatter,
+)
+from knockgraph.running import Run
+from knockgraph.scores.covariation import SURE_ZEROS, Covariation, examine_covariation
+from knockgraph.scores.neighbours import slopes
+from knockgraph.scores.responses import (
+    Responses,
+    find_responses,
+    first_baseline,
+    is_replicated,
+    noise_sd,
+    robust_variance,
+)
+
+SPLIT_SHARE = 0.05
+MOST_SPLITS = 20
+SURE = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Everything but ``summary``, ``scatter`` and ``baseline`` is in units of ``sd``.
+
+    Attributes
+    ----------
+    sd
+        Each gene's noise in one row; 1 for a constant, which ``varies`` marks False.
+    covariance
+        Within conditions, hidden states included.
+    offset_variance
+        Of the random offset that a condition gives every gene, whatever it targets.
+    activity
+        ``activity[condition, node]``: the shift that a node passes on to its children.
+    reliability
+        Slopes within conditions over those that perturbations reveal. Measurement noise lowers it.
+    split_genes
+        Genes targeted in so many rows that those rows have a scatter of their own.
+    """
+
+    summary: ConditionMeans
+    scatter: WithinScatter
+    baseline: Floats
+    sd: Floats
+    varies: NDArray[np.bool_]
+    covariance: Floats
+    covariation: Covariation
+    offset_variance: float
+    responses: Responses
+    activity: Floats
+    reliability: float
+    split_genes: NDArray[np.intp]
+
+
+def examine_screen(data: Dataset, run: Run) -> Screen:
+    """Two passes over continuous data without gaps."""
+    targeted = data.targeted[:, : len(data.variables)]
+    control = ~data.targeted.any(axis=1)
+    summary = condition_means(data, run)
+    rows = summary.counts[:, 0]
+    split_genes = _genes_to_split(rows - 1, targeted)
+    scatter = within_scatter(data, summary.means, list(targeted.T[split_genes]), run)
+
+    sd = noise_sd(summary, targeted)
+    varies = sd > 0
+    sd = np.where(varies, sd, 1)
+    baseline = first_baseline(summary.means, rows, targeted, control)
+    shift = (summary.means - baseline) / sd * varies
+    pooled, freedom = scatter.pooled / np.outer(sd, sd), float((rows - 1).sum())
+    if is_replicated(summary):
+        covariance = pooled / freedom
+        covariation = examine_covariation(covariance, freedom)
+        offset_variance = _offset_variance(
+            shift, rows, targeted, control, varies, covariance, covariation
+        )
+        own_variance = (summary.squares / sd**2 + 4) / (rows[:, None] + 3)
+        variance = 1 / rows + offset_variance
+        inflation = (np.maximum(own_variance, 1) / rows[:, None] + offset_variance) / variance[
+            :, None
+        ]
+        responses = find_responses(shift, variance, inflation, targeted, control)
+    else:
+        # Where nothing responded, conditions are each other's replicates.
+        offset_variance = 0.0
+        responses = find_responses(shift, 1 / rows, np.ones_like(shift), targeted, control)
+        rest = responses.shift * (1 - responses.probability) * ~targeted * np.sqrt(rows)[:, None]
+        freedom += len(rows) - 1
+        covariance = (pooled + rest.T @ rest) / max(freedom, 1)
+        covariation = examine_covariation(covariance, freedom)
+    if covariation.factors or not is_replicated(summary):
+        split_genes = split_genes[:0]
+    return Screen(
+        summary,
+        scatter,
+        baseline,
+        sd,
+        varies,
+        covariance,
+        covariation,
+        offset_variance,
+        responses,
+        _activity(data, responses),
+        _reliability(data, responses, covariation),
+        split_genes,
+    )
+
+
+def _genes_to_split(freedom: Floats, targeted: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """In a large screen each target has so few of the rows that pooling them does no harm."""
+    own, total = freedom @ targeted, freedom.sum()
+    large = (own > SPLIT_SHARE * total) & (own < total)
+    if large.sum() > MOST_SPLITS:
+        large &= own > np.sort(own[large])[-MOST_SPLITS - 1]
+    return np.flatnonzero(large)
+
+
+def _offset_variance(
+    shift: Floats,
+    rows: Floats,
+    targeted: NDArray[np.bool_],
+    control: NDArray[np.bool_],
+    varies: NDArray[np.bool_],
+    covariance: Floats,
+    covariation: Covariation,
+) -> float:
+    """The typical shift beyond sampling noise, where neither sparsity nor the network explains it.
+
+    If most genes do not respond, the typical shift is noise. If most do, but through the network,
+    the typical shift given the neighbours' is noise. Only offsets make both large.
+    """
+    perturbed = ~control if control.sum() == 1 else np.ones_like(control)
+    free = ~targeted[perturbed] & varies
+    if not free.any():
+        return 0.0
+    shift = shift[perturbed]
+    given_neighbours = shift.copy()
+    for gene, near in enumerate(covariation.neighbours):
+        weights = slopes(covariance, gene, near)
+        left = covariance[gene, gene] - weights @ covariance[near, gene]
+        given_neighbours[:, gene] -= shift[:, near] @ weights
+        given_neighbours[:, gene] /= np.sqrt(max(left, 1e-12))
+    sampling = float(np.median(1 / rows[perturbed]) + 1 / rows.max())
+    typical = min(robust_variance(values[free], SURE_ZEROS) for values in (shift, given_neighbours))
+    # A few real responses raise the median a little, and are no offset.
+    return max(typical - 1.5 * sampling, 0.0)
+
+
+def clean_hits(data: Dataset, responses: Responses) -> list[tuple[int, int]]:
+    """Each (condition, gene) where that gene alone was targeted, and surely moved."""
+    alone = data.targeted & (data.targeted.sum(axis=1, keepdims=True) == 1)
+    hits = alone[:, : len(data.variables)] & (responses.probability > SURE)
+    return [(condition, gene) for condition, gene in np.argwhere(hits).tolist()]
+
+
+def _activity(data: Dataset, responses: Responses) -> Floats:
+    """A node's own shift, except where a perturbation acts without moving a measured level.
+
+    A drug blocks a protein and Cas9 breaks one, while its abundance or its transcript stays. Such
+    a target, like an unmeasured one, is taken to have moved as far as its strongest responder.
+    """
+    genes = len(data.variables)
+    activity = np.zeros(data.targeted.shape)
+    activity[:, :genes] = np.where(responses.probability > 0.1, responses.denoised, 0)
+    responded = (responses.probability > SURE) & ~data.targeted[:, :genes]
+    strongest = np.abs(responses.denoised * responded).max(axis=1)
+    for cause, hit in enumerate(data.targeted.T[genes:], start=genes):
+        activity[hit, cause] = np.maximum(strongest, 3 * responses.variance**0.5)[hit].max()
+    for condition in np.flatnonzero(data.targeted.sum(axis=1) == 1):
+        gene = data.targeted[condition].argmax()
+        if gene < genes and responses.probability[condition, gene] < 0.5 and strongest[condition]:
+            raised = data.conditions[condition].targets[0].direction == "up"
+            activity[condition, gene] = strongest[condition] * (1 if raised else -1)
+    return activity
+
+
+def _reliability(data: Dataset, responses: Responses, covariation: Covariation) -> float:
+    covariance, shift = covariation.covariance, responses.shift
+    ratios = [
+        covariance[gene, other]
+        / covariance[gene, gene]
+        * shift[condition, gene]
+        / shift[condition, other]
+        for condition, gene in clean_hits(data, responses)
+        for other in covariation.neighbours[gene]
+        if responses.probability[condition, other] > SURE
+    ]
+    typical = float(np.median(ratios + [1.0] * SURE_ZEROS))
+    # Confounding scatters single ratios, so a small shortfall means nothing.
+    return 1.0 if typical > 0.85 else max(typical, 0.1)
