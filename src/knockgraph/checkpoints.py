@@ -20,7 +20,8 @@ from knockgraph.scores.base import Score
 
 SECONDS_BETWEEN_SAVES = 10.0
 
-_IDENTITY = "identity"
+_IDENTITY = "knockgraph_checkpoint"
+"""The first member of the archive, so that its name also marks the file as ours."""
 
 
 class Checkpoint:
@@ -63,11 +64,10 @@ class Checkpoint:
         """Replace what was saved. A kill midway leaves the earlier file whole."""
         if self._path is None:
             return
-        named: dict[str, Any] = {**arrays, _IDENTITY: self._identity}
+        named: dict[str, Any] = {_IDENTITY: self._identity, **arrays}
         content = io.BytesIO()
         np.savez(content, **named)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._path, content.getvalue())
+        write_atomically(self._path, content.getvalue(), signature=_IDENTITY)
         self._saved_at = time.monotonic()
 
 

@@ -174,7 +174,7 @@ def start_run(
 def _folder(checkpoint: object) -> Path:
     if not isinstance(checkpoint, str | os.PathLike):
         raise InputError(f"checkpoint is {checkpoint!r}, but must be the path of a folder.")
-    folder = Path(checkpoint)
+    folder = Path(checkpoint).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"The checkpoint {folder} is a file. Name a folder, which may be new.")
     return folder

@@ -6,13 +6,17 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+SAMPLES = 200
+"""How many DAGs a posterior keeps, for predictions that average over graphs."""
+
 
 @dataclass(frozen=True)
 class Convergence:
-    """How far independent chains agree.
+    """How far the chains agree.
 
-    ``disagreement`` is the diagnostic that ``tolerance`` bounds; ``trace`` has it after each
-    round, as (steps per chain, disagreement).
+    ``disagreement`` is the largest standard error of any arrow's probability, judged from its
+    spread between chains; they agree when it is within ``tolerance``. ``steps`` counts each
+    chain's sweeps over all nodes. ``trace`` has (steps, disagreement) after each round.
     """
 
     chains: int

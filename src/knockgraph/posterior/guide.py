@@ -1,0 +1,147 @@
+"""What the chains propose. It is rebuilt as they learn, and affects only how fast they mix.
+
+Every move is corrected against the true score, and any allowed arrow can be proposed, so a parent
+that is no candidate keeps its full probability. Once the chains have seen it, it becomes one.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from knockgraph.compiled import kernel
+from knockgraph.posterior.subset_sums import Floats, Masks
+from knockgraph.posterior.target import Target, parts_of, weigh
+from knockgraph.running import Run
+from knockgraph.scores.base import MOST_PARENTS, Score
+from knockgraph.scores.dispatch import Indices, State
+
+CANDIDATES = 12
+
+_WORTH_LISTING = -5.0
+"""A family stays off the menu if dropping parents raises its log weight by more than this."""
+
+_LINKED = 0.02
+"""Arrows at least this probable decide which nodes are near each other."""
+
+
+class Guide(NamedTuple):
+    """The proposals of a round, by child.
+
+    Attributes
+    ----------
+    births
+        Running sums of the chance that each node is proposed as a new parent.
+    focus
+        Running sums of the chance that a block starts at each node.
+    candidates, nearness
+        The parents that a block move can give or take, padded with -1, and the weight of each as
+        the block's next member.
+    menu_start, menu_masks, menu_weights
+        The child's menu is ``menu_start[child]:menu_start[child + 1]`` of the other two: sets of
+        candidates in increasing order, and their log weights beside the child's usual other
+        parents.
+    """
+
+    births: Floats
+    focus: Floats
+    candidates: Indices
+    nearness: Floats
+    menu_start: NDArray[np.int64]
+    menu_masks: Masks
+    menu_weights: Floats
+
+
+def make_guide(score: Score, target: Target, affinity: Floats, seen: Floats, run: Run) -> Guide:
+    """Proposals that suit the probabilities ``seen[child, parent]``."""
+    optional = np.isfinite(target.log_odds) & ~target.required
+    candidates, nearness = _choose_candidates(optional, affinity, seen)
+    usual = (seen > 0.5) | target.required
+    tasks = [(part, candidates[part], usual[part]) for part in parts_of(target)]
+    menus = [menu for part in run.map(partial(_menus, score, target), tasks) for menu in part]
+    masks, weights = zip(*menus, strict=True)
+    doubt = seen * (1 - seen)
+    focus = np.sqrt(0.02 + doubt.sum(axis=0) + doubt.sum(axis=1)) * optional.any(axis=1)
+    return Guide(
+        births=np.cumsum(_birth_rates(optional, seen), axis=1),
+        focus=np.cumsum(focus),
+        candidates=candidates,
+        nearness=nearness,
+        menu_start=np.cumsum([0, *map(len, masks)]),
+        menu_masks=np.concatenate(masks),
+        menu_weights=np.concatenate(weights),
+    )
+
+
+def _birth_rates(optional: NDArray[np.bool_], seen: Floats) -> Floats:
+    """Mostly in proportion to the doubt about each arrow, and partly blind."""
+    informed = (np.minimum(seen, 1 - seen) + 1e-3 * seen + 1e-12) * optional
+    total = informed.sum(axis=1, keepdims=True)
+    blind = optional / np.maximum(optional.sum(axis=1, keepdims=True), 1)
+    return 0.8 * informed / np.where(total > 0, total, 1) + 0.2 * blind
+
+
+def _choose_candidates(
+    optional: NDArray[np.bool_], affinity: Floats, seen: Floats
+) -> tuple[Indices, Floats]:
+    """Each node's neighbours, then the nodes that it needs as parents when an arrow turns round.
+
+    Those are its children's other parents and its parents' parents. Others two steps away follow,
+    and last those that are merely associated with it.
+    """
+    parents = sparse.csr_array(np.where(seen >= _LINKED, seen, 0.0))
+    adjacent = parents + parents.T
+    on_reversal = (parents.T @ parents + parents @ parents).minimum(1.0)
+    two_steps = (adjacent @ adjacent).minimum(1.0)
+    near = np.sqrt(seen + seen.T) + (0.2 * on_reversal + 0.05 * two_steps).toarray()
+    near += 0.002 * np.log1p(np.maximum(np.nan_to_num(affinity, posinf=0.0), 0.0))
+    near = np.where(optional, near + 0.001, -1.0).astype(np.float32)
+    best = np.argsort(-near, axis=1, kind="stable")[:, :CANDIDATES]
+    nearness = np.take_along_axis(near, best, axis=1).astype(np.float64)
+    candidates = np.where(nearness > 0, best, -1).astype(np.int32)
+    return candidates, np.where(optional.any(axis=1)[best], nearness, 0.0)
+
+
+def _menus(
+    score: Score, target: Target, task: tuple[range, Indices, NDArray[np.bool_]]
+) -> list[tuple[Masks, Floats]]:
+    state, menus = score.new_state(), []
+    for child, padded, usual in zip(*task, strict=True):
+        candidates, others = padded[padded >= 0], usual.copy()
+        others[candidates] = False
+        parents = np.concatenate([np.flatnonzero(others), candidates]).astype(np.int32)
+        favourite = int((usual[candidates] << np.arange(len(candidates))).sum())
+        weights = _weigh_subsets(state, target, child, parents, candidates, favourite)
+        masks = np.flatnonzero(np.isfinite(weights))
+        menus.append((masks.astype(np.int32), weights[masks] - weights.max()))
+    return menus
+
+
+@kernel
+def _weigh_subsets(
+    state: State, target: Target, child: int, parents: Indices, candidates: Indices, favourite: int
+) -> Floats:
+    """The log weight of each set of candidates that is worth listing, and -inf for the rest.
+
+    ``parents`` starts with those that every family has, and has room for all candidates. A set is
+    scored only if it is small, lies within ``favourite``, or extends a listed one by one parent.
+    """
+    weights, best = np.empty(1 << len(candidates)), np.empty(1 << len(candidates))
+    scratch, fixed = np.empty(MOST_PARENTS, np.int32), len(parents) - len(candidates)
+    for mask in range(len(weights)):
+        count, extends, best[mask] = fixed, False, -math.inf
+        for bit in range(len(candidates)):
+            if (mask >> bit) & 1:
+                parents[count] = candidates[bit]
+                count += 1
+                extends |= weights[mask ^ (1 << bit)] > -math.inf
+                best[mask] = max(best[mask], best[mask ^ (1 << bit)])
+        weight = -math.inf
+        if extends or count - fixed <= 2 or mask & ~favourite == 0:
+            weight = weigh(state, target, child, parents[:count], scratch)
+        listed = mask == favourite or weight - best[mask] > _WORTH_LISTING
+        weights[mask], best[mask] = weight if listed else -math.inf, max(best[mask], weight)
+    return weights
