@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.errors import InputError, did_you_mean, listing
-from knockgraph.graphs.dag import refuse_cycle
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.graphs.limits import MAX_TABLE_CELLS
 from knockgraph.graphs.names import escape, unescape
@@ -92,7 +91,7 @@ class _Parser:
             raise InputError(f"There is no probability block for {listing(missing)}.")
         states = {name: tuple(own) for name, own in self.states.items()}
         network = DiscreteNetwork(states, self.parents, self.tables)
-        refuse_cycle(network.graph.has_edge(), list(states), "A Bayesian network has none.")
+        network.graph.refuse_cycle("A Bayesian network has none.")
         return network
 
     def names(self, until: str) -> list[str]:

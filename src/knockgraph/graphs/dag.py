@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph.errors import InputError
-
 Matrix = NDArray[np.bool_]
 
 
@@ -17,11 +15,11 @@ def arrows(has_edge: Matrix) -> list[tuple[int, int]]:
     return list(zip(parents.tolist(), children.tolist(), strict=True))
 
 
-def _peel(has_edge: Matrix) -> list[int]:
+def _peel(nodes: int, pairs: Sequence[tuple[int, int]]) -> list[int]:
     """Remove nodes without parents while there are any (Kahn). A cycle is left behind."""
-    children_of: list[list[int]] = [[] for _ in has_edge]
-    waiting = [0] * len(has_edge)
-    for parent, child in arrows(has_edge):
+    children_of: list[list[int]] = [[] for _ in range(nodes)]
+    waiting = [0] * nodes
+    for parent, child in pairs:
         children_of[parent].append(child)
         waiting[child] += 1
     ready = [node for node, count in enumerate(waiting) if not count]
@@ -41,7 +39,7 @@ def topological_order(has_edge: Matrix) -> list[int]:
     >>> topological_order(np.array([[0, 0], [1, 0]], dtype=bool))
     [1, 0]
     """
-    order = _peel(has_edge)
+    order = _peel(len(has_edge), arrows(has_edge))
     if len(order) < len(has_edge):
         raise ValueError("A graph with a cycle has no topological order.")
     return order
@@ -53,26 +51,24 @@ def find_cycle(has_edge: Matrix) -> list[int]:
     >>> find_cycle(np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]], dtype=bool))
     [0, 1, 2]
     """
-    left = np.ones(len(has_edge), dtype=bool)
-    left[_peel(has_edge)] = False
-    if not left.any():
+    return cycle_among(len(has_edge), arrows(has_edge))
+
+
+def cycle_among(nodes: int, pairs: Sequence[tuple[int, int]]) -> list[int]:
+    """`find_cycle` for a list of (parent, child) pairs."""
+    peeled = set(_peel(nodes, pairs))
+    upstream = {child: parent for parent, child in pairs if parent not in peeled}
+    if not upstream:
         return []
     # Every node that is left has a parent that is left, so a walk upstream must come round.
     step_at: dict[int, int] = {}
-    node = int(left.argmax())
+    node = min(upstream)
     while node not in step_at:
         step_at[node] = len(step_at)
-        node = int(np.logical_and(has_edge[:, node], left).argmax())
+        node = upstream[node]
     cycle = list(step_at)[step_at[node] :][::-1]
     first = cycle.index(min(cycle))
     return cycle[first:] + cycle[:first]
-
-
-def refuse_cycle(has_edge: Matrix, nodes: Sequence[str], why: str) -> None:
-    """Raise an error that names a cycle, if there is one, and ends with ``why``."""
-    if cycle := find_cycle(has_edge):
-        route = " -> ".join(nodes[node] for node in [*cycle, cycle[0]])
-        raise InputError(f"The graph has the cycle {route}. {why}")
 
 
 def descendants(has_edge: Matrix) -> Matrix:

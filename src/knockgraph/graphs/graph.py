@@ -9,13 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from knockgraph.errors import InputError, did_you_mean, listing
-from knockgraph.graphs.dag import arrows
+from knockgraph.graphs.dag import arrows, cycle_among
 from knockgraph.graphs.limits import MAX_MATRIX_NODES, check_edge_count
 
 
 @dataclass(frozen=True)
 class Edge:
-    """An arrow or, if not ``directed``, a link of unknown direction or from a common cause."""
+    """An arrow or, if not ``directed``, a link of unknown direction or from a common cause.
+
+    ``fixed_by`` says what settles the direction of a learned arrow.
+    """
 
     source: str
     target: str
@@ -24,6 +27,7 @@ class Edge:
     directed: bool = True
     probability: float | None = None
     common_cause: bool = False
+    fixed_by: str = ""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -44,15 +48,15 @@ class Graph:
         How a file was understood.
     aliases
         Other names that the file gives a node, such as the symbol of an Entrez id.
-    left_out
-        Edges that the source lists but leaves out of its network, with their probabilities.
+    probabilities
+        Of each arrow (source, target) that a table lists, whether in its network or not.
     """
 
     nodes: tuple[str, ...]
     edges: tuple[Edge, ...]
     notes: tuple[str, ...] = ()
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
-    left_out: tuple[Edge, ...] = ()
+    probabilities: Mapping[tuple[str, str], float] = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         return f"Graph({len(self.nodes):,} nodes, {len(self.edges):,} edges)"
@@ -110,6 +114,14 @@ class Graph:
             if not edge.directed:
                 matrix[position[edge.target], position[edge.source]] = True
         return matrix
+
+    def refuse_cycle(self, why: str) -> None:
+        """Raise an error that names a cycle of arrows, if there is one, and ends with ``why``."""
+        position = {name: k for k, name in enumerate(self.nodes)}
+        pairs = [(position[e.source], position[e.target]) for e in self.edges if e.directed]
+        if cycle := cycle_among(len(self.nodes), pairs):
+            route = " -> ".join(self.nodes[node] for node in [*cycle, cycle[0]])
+            raise InputError(f"The graph has the cycle {route}. {why}")
 
     def table(self) -> pd.DataFrame:
         """A row per edge."""

@@ -2,7 +2,7 @@
 
 from knockgraph.errors import InputError
 
-MAX_FILE_BYTES = 200_000_000
+MAX_FILE_BYTES = 256 * 2**20
 MAX_EDGES = 2_000_000
 MAX_NESTING = 100
 MAX_MATRIX_NODES = 40_000

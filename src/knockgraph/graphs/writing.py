@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from knockgraph.errors import InputError, choose
-from knockgraph.graphs.dag import refuse_cycle
 from knockgraph.graphs.equivalence import extend_to_dag
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.graphs.names import escape
@@ -55,6 +54,7 @@ def _attributes(graph: Graph, further: pd.DataFrame | None) -> Attributes:
             "sign": int(edge.sign),
             "weight": float(edge.weight),
             "directed": bool(edge.directed),
+            "direction": edge.fixed_by or None,
             "probability": None if edge.probability is None else float(edge.probability),
         }
         attributes.append({key: value for key, value in (own | row).items() if pd.notna(value)})
@@ -129,8 +129,7 @@ def _dagitty(graph: Graph, _: Attributes) -> Iterator[str]:
 def _modelstring(graph: Graph, _: Attributes) -> Iterator[str]:
     if any(edge.common_cause for edge in graph.edges):
         raise InputError("A model string cannot hold a common cause. Use the dagitty format.")
-    directed = Graph(graph.nodes, tuple(edge for edge in graph.edges if edge.directed))
-    refuse_cycle(directed.has_edge(), graph.nodes, "A model string holds only a DAG; use GraphML.")
+    graph.refuse_cycle("A model string holds only a DAG; use GraphML.")
     dag = extend_to_dag(graph.has_edge())
     names = [escape(node, r"[][|:]") for node in graph.nodes]
     families = (":".join(names[parent] for parent in column.nonzero()[0]) for column in dag.T)

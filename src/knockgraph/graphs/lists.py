@@ -1,0 +1,74 @@
+"""Two plain lists of edges: Cytoscape's SIF and bnlearn's model string."""
+
+import csv
+import re
+from collections.abc import Iterator
+
+from knockgraph.errors import InputError
+from knockgraph.graphs.edge_table import end_columns
+from knockgraph.graphs.graph import Edge, Graph
+from knockgraph.graphs.interactions import make_edge, unsigned_note
+from knockgraph.graphs.limits import check_edge_count
+from knockgraph.graphs.names import unescape
+
+MODEL_STRING = re.compile(r'\s*+"?(?:\[[^][]*+\]\s*+)++"?\s*+')
+_FAMILY = re.compile(r"\[([^][|]*+)\|?([^][]*+)\]")
+
+
+def parse_model_string(text: str) -> Graph:
+    """Read a string such as ``[A][B|A][C|A:B]``."""
+    nodes, edges = [], []
+    for family in _FAMILY.finditer(text):
+        child, *parents = (
+            unescape(name.strip()) for name in (family[1], *filter(None, family[2].split(":")))
+        )
+        if not child or not all(parents):
+            raise InputError(f"{family[0][:60]!r} lacks a name. Write [child|parent:parent].")
+        check_edge_count(len(edges) + len(parents))
+        nodes.append(child)
+        edges += (Edge(parent, child) for parent in parents)
+    return Graph.from_edges(edges, nodes)
+
+
+def parse_sif(text: str) -> Graph:
+    """Read lines of a source, a kind of interaction and any number of targets, or of one node."""
+    nodes: dict[str, None] = {}
+    kinds: dict[str, None] = {}
+    edges: list[Edge] = []
+    for line, fields in _sif_lines(text):
+        if len(fields) == 2:
+            raise InputError(
+                f"line {line}: {' '.join(fields)[:80]!r} has two fields, but an edge in SIF has "
+                "three: source, interaction, target. Name a plain list of pairs .tsv or .csv."
+            )
+        if len(fields) == 3 and not edges and end_columns(fields) == (0, 2):
+            if fields[1].casefold() in ("interaction", "type", "sign", "relation", "effect"):
+                nodes.clear()  # Whatever is above a header is a title.
+                continue
+        source, *targets = map(unescape, fields[:1] + fields[2:])
+        check_edge_count(len(edges) + len(targets))
+        nodes.update(dict.fromkeys((source, *targets)))
+        kinds.update(dict.fromkeys(fields[1:2]))
+        edges += (make_edge(source, target, {"interaction": fields[1]}) for target in targets)
+    if not nodes:
+        raise InputError("The file is empty.")
+    return Graph.from_edges(edges, nodes, unsigned_note(kinds))
+
+
+def _sif_lines(text: str) -> Iterator[tuple[int, list[str]]]:
+    lines = [
+        (number, line.strip())
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip() and not line.startswith("#")
+    ]
+    # Names may hold spaces only in a file with tabs. Spreadsheets save with the other two.
+    tabs = any("\t" in line for _, line in lines)
+    saved_with = (m for m in ";," if 2 * sum(line.count(m) > 1 for _, line in lines) > len(lines))
+    separator = "\t" if tabs else next(saved_with, " ")
+    for number, line in lines:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"line {number}: {error}.") from None
+        if fields := [cell.strip() for cell in cells if cell.strip()]:
+            yield number, fields
