@@ -110,7 +110,7 @@ def _settle_weights(table: Table, columns: dict[str, list[str]]) -> list[str]:
         if weight is None and looks_numeric(cell):
             raise InputError(f"{table.place(row)}: {why_not_number(cell)}.")
     columns["weight"] = [
-        cell if weight is None or sign_of(cell) == -1 != np.sign(weight) else as_text(weight)
+        cell if None in stated else as_text(weight)
         for cell, weight in zip(columns["weight"], weights, strict=True)
     ]
     if stated <= {-1, 0, 1}:
@@ -126,8 +126,10 @@ def _settle_weights(table: Table, columns: dict[str, list[str]]) -> list[str]:
 def _recurs(table: Table, positions: Sequence[int]) -> bool:
     """Whether a cell of the first row comes again as a name, which no heading would."""
     first = {table.columns[k] for k in positions}
-    return bool(table.header_line) and not any(folded(name) in HEADINGS for name in first) and any(
-        not first.isdisjoint(table.text(k)) for k in positions
+    return (
+        bool(table.header_line)
+        and not any(folded(name) in HEADINGS for name in first)
+        and any(not first.isdisjoint(table.text(k)) for k in positions)
     )
 
 
@@ -152,7 +154,11 @@ def _with_header(table: Table) -> Table:
         raise unclear
     if width not in (2, 3):
         raise unclear
-    order = [0, 2, 1] if width == 3 and _are_signs(cells[1]) and not _are_signs(cells[2]) else [0, 1, 2][:width]
+    order = (
+        [0, 2, 1]
+        if width == 3 and _are_signs(cells[1]) and not _are_signs(cells[2])
+        else [0, 1, 2][:width]
+    )
     headed = any(_HEADING_LIKE.search(folded(table.columns[k])) for k in order[:2])
     if headed and not _recurs(table, order[:2]):
         raise unclear
@@ -179,9 +185,12 @@ def _with_header(table: Table) -> Table:
 
 def _is_matrix(table: Table) -> bool:
     names = table.columns[1:]
-    return len(names) == table.n_rows > 1 and sorted(names) == sorted(table.text(0)) and all(
-        map(table.is_numeric, range(1, len(table.columns)))
-    ) and all(names)
+    return (
+        len(names) == table.n_rows > 1
+        and sorted(names) == sorted(table.text(0))
+        and all(map(table.is_numeric, range(1, len(table.columns))))
+        and all(names)
+    )
 
 
 def _matrix_graph(table: Table) -> Graph:

@@ -133,4 +133,6 @@ def make_edge(
 def unsigned_note(words: Iterable[str]) -> list[str]:
     """A note on the kinds of interaction that were taken as positive for want of a sign."""
     unsigned = [word for word in dict.fromkeys(words) if sign_of(word) is None]
-    return [f"Edges marked {listing(unsigned)} have no sign, and count as positive."] * bool(unsigned)
+    return [f"Edges marked {listing(unsigned)} have no sign, and count as positive."] * bool(
+        unsigned
+    )

@@ -51,7 +51,9 @@ class Pattern:
             or not into_b.isdisjoint(self.children[a])
             or any(not self.adjacent(c, d) for c, d in combinations(into_b & beside_a, 2))
             or any(
-                not self.adjacent(d, b) for c in into_b & beside_a for d in self.parents[c] & beside_a
+                not self.adjacent(d, b)
+                for c in into_b & beside_a
+                for d in self.parents[c] & beside_a
             )
         )
 

@@ -182,7 +182,9 @@ def _frame_graph(frame: pd.DataFrame, nodes: Iterable[str] = ()) -> Graph:
 def _listed_edge(item: Any, directed: bool = True) -> Edge:
     if isinstance(item, Edge):
         return item
-    is_row = isinstance(item, Iterable) and not isinstance(item, str | bytes | Mapping | set | frozenset)
+    is_row = isinstance(item, Iterable) and not isinstance(
+        item, str | bytes | Mapping | set | frozenset
+    )
     parts = list(item) if is_row else []
     if len(parts) not in (2, 3) or not (as_text(parts[0]) and as_text(parts[1])):
         raise InputError(
