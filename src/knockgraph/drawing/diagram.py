@@ -64,6 +64,10 @@ class Diagram:
         kept = {centre} | neighbours[centre]
         further = sorted(set().union(*(neighbours[name] for name in kept)) - kept)
         kept.update(further[: max(NEIGHBOURHOOD_NODES - len(kept), 0)])
+        return self.only(kept)
+
+    def only(self, kept: set[str]) -> "Diagram":
+        """These nodes and the edges among them."""
         return replace(
             self,
             graph=Graph(
@@ -71,7 +75,7 @@ class Diagram:
                 tuple(edge for edge in self.graph.edges if {edge.source, edge.target} <= kept),
             ),
             feedback=tuple(pair for pair in self.feedback if kept.issuperset(pair)),
-            caption=f"A neighbourhood: {len(kept):,} of {len(self.graph.nodes):,} nodes",
+            caption=f"Showing {len(kept):,} of {len(self.graph.nodes):,} nodes",
         )
 
     def legible(self) -> "Diagram":

@@ -1,4 +1,4 @@
-"""A drawing as a Matplotlib figure, made without pyplot and without touching its settings."""
+"""A drawing as a Matplotlib figure, made without pyplot."""
 
 import io
 import os
@@ -20,12 +20,15 @@ PIXELS_PER_INCH = 96
 # PDF readers show no page beyond 200 inches, and a PNG is held in memory whole.
 LONGEST_SIDE_INCHES = 100
 MOST_PNG_PIXELS = 40e6
+SIGNATURE = "knockgraph figure"
 # Each format's metadata, less the date, so that a figure's file changes only when the figure does.
-FORMATS: dict[str, dict[str, None]] = {
-    ".svg": {"Date": None},
-    ".png": {},
-    ".pdf": {"CreationDate": None},
+FORMATS: dict[str, dict[str, str | None]] = {
+    ".svg": {"Creator": SIGNATURE, "Date": None},
+    ".png": {"Software": SIGNATURE},
+    ".pdf": {"Creator": SIGNATURE, "CreationDate": None},
 }
+# Labels stay text that an illustrator can edit, in the kind of font that journals ask for.
+WHILE_SAVING = {"svg.fonttype": "none", "svg.hashsalt": SIGNATURE, "pdf.fonttype": 42}
 
 
 def draw_graph(
@@ -52,20 +55,29 @@ def draw_graph(
     -------
     matplotlib.figure.Figure
     """
-    suffix = ".png" if path is None else Path(path).suffix.lower()
-    metadata = choose("The figure's file ending", suffix, FORMATS)
+    if path is not None:
+        choose("The figure's file ending", Path(path).suffix.lower(), FORMATS)
     drawn = with_legend(diagram if around is None else diagram.around(around))
     if ax is None:
         ax = _new_axes(drawn.size)
     _paint(drawn, ax)
     figure = ax.figure.figure
     if path is not None:
-        width, height = figure.get_size_inches()
-        dpi = min(300, (MOST_PNG_PIXELS / (width * height)) ** 0.5)
-        content = io.BytesIO()
-        figure.savefig(content, format=suffix[1:], dpi=dpi, metadata=metadata)
-        write_atomically(Path(path), content.getvalue())
+        _save(figure, Path(path).expanduser())
     return figure
+
+
+def _save(figure: "Figure", file: Path) -> None:
+    from matplotlib import rc_context
+
+    width, height = figure.get_size_inches()
+    dpi = min(300, (MOST_PNG_PIXELS / (width * height)) ** 0.5)
+    suffix, content = file.suffix.lower(), io.BytesIO()
+    with rc_context(WHILE_SAVING):
+        figure.savefig(content, format=suffix[1:], dpi=dpi, metadata=FORMATS[suffix])
+    # A PDF keeps its metadata at the end, beyond where write_atomically looks for a signature.
+    ours = file.is_file() and SIGNATURE.encode() in file.read_bytes()
+    write_atomically(file, content.getvalue(), overwrite=ours)
 
 
 def _new_axes(size: complex) -> "Axes":

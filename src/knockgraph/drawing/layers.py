@@ -10,7 +10,7 @@ from fast_sugiyama import from_edges
 Pair = tuple[int, int]
 
 # Past this many edges the best layering takes seconds, and long edges are too many to follow.
-MOST_ROUTED_EDGES = 400
+MOST_ROUTED_EDGES = 600
 SWEEPS = 12
 # How hard an edge pulls to be straight, by the number of its ends that are bends (Gansner 1993).
 PULL = (1.0, 2.0, 8.0)
@@ -61,7 +61,9 @@ def _component(
         return nodes[vertex] if vertex < len(nodes) else -vertex
 
     layers = defaultdict(list)
-    for vertex in sorted(places, key=lambda vertex: (-places[vertex][1], places[vertex][0], vertex)):
+    for vertex in sorted(
+        places, key=lambda vertex: (-places[vertex][1], places[vertex][0], vertex)
+    ):
         layers[places[vertex][1]].append(name(vertex))
     following = dict(steps)
     bends = {}

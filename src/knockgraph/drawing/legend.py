@@ -19,11 +19,12 @@ class Entry:
     meaning: str
 
 
-def entries(diagram: Diagram, drawn: Scene) -> list[Entry]:
+def entries(diagram: Diagram) -> list[Entry]:
     """What a reader needs to know to read this diagram."""
     edges = diagram.graph.edges
     pathway = diagram.effects is not None
-    signs = {edge.sign for edge in edges}
+    heads = [scene.unrouted_line(edge, diagram).head for edge in edges]
+    signs = {edge.sign for edge, head in zip(edges, heads, strict=True) if head != "both"}
     words = {1: "activates", -1: "inhibits"} if pathway else {1: "raises", -1: "lowers"}
     found = [
         Entry(
@@ -33,13 +34,13 @@ def entries(diagram: Diagram, drawn: Scene) -> list[Entry]:
         for sign, colour in scene.SIGN_COLOURS.items()
         if sign in signs
     ]
-    if any(line.head == "none" for line in drawn.lines):
+    if "none" in heads:
         meaning = "common cause" if pathway else "direction unknown"
         found.append(Entry(_line(scene.NEUTRAL, "none"), meaning))
     if any(edge.probability is not None for edge in edges):
         thin = _line(scene.NEUTRAL, "arrow", scene.line_width(0.5))
         found.append(Entry(thin, "thinner: less probable"))
-    if any(line.head == "both" for line in drawn.lines):
+    if "both" in heads:
         found.append(Entry(_line(scene.INK, "both", 1.5), "feedback"))
     if pathway:
         limit = scene.effect_limit(diagram)
@@ -62,7 +63,7 @@ def with_legend(diagram: Diagram) -> Scene:
     if diagram.caption:
         notes.append((complex(x, y), diagram.caption))
         y += ROW_HEIGHT
-    for entry in entries(diagram, drawn):
+    for entry in entries(diagram):
         length = SAMPLE_WIDTH + 20 + 0.85 * scene.text_width(entry.meaning)
         if x + length > width:
             x, y = MARGIN, y + ROW_HEIGHT

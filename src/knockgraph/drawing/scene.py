@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Literal
 
@@ -82,41 +82,38 @@ class Scene:
 
 def compose(diagram: Diagram) -> Scene:
     """Lay a diagram out. The result does not depend on the order of its nodes or edges."""
-    names = sorted(diagram.graph.nodes)
-    number = {name: k for k, name in enumerate(names)}
-    labels = [label(name) for name in names]
+    boxes = sorted(unplaced_boxes(diagram), key=lambda box: box.name)
+    number = {box.name: k for k, box in enumerate(boxes)}
     pairs = [(number[a], number[b]) for a, b in diagram.pairs]
-    heads = Counter(target for _, target in pairs)
-    widths = [
-        max(text_width(text) + 20, 44, PORT_PITCH * min(heads[k], 9))
-        for k, text in enumerate(labels)
-    ]
-    looks = [_look(edge, diagram) for edge in diagram.graph.edges]
-    order = sorted(range(len(pairs)), key=lambda k: (pairs[k], looks[k]))
-    layout = lay_out(widths, [pairs[k] for k in order])
-    routes = {k: layout.routes[place] for place, k in enumerate(order)}
+    lines = [unrouted_line(edge, diagram) for edge in diagram.graph.edges]
+    order = sorted(range(len(lines)), key=lambda k: (pairs[k], lines[k].head))
+    layout = lay_out([box.width for box in boxes], [pairs[k] for k in order])
+    for place, k in enumerate(order):
+        lines[k] = replace(lines[k], route=layout.routes[place])
+    placed = {box.name: replace(box, centre=layout.centres[k]) for k, box in enumerate(boxes)}
+    return Scene(layout.size, [placed[name] for name in diagram.graph.nodes], lines)
+
+
+def unplaced_boxes(diagram: Diagram) -> list[Box]:
+    """A box per node, wide enough for its label and for the arrows that end at it."""
+    heads = Counter(target for _, target in diagram.pairs)
     limit = effect_limit(diagram)
-
-    def box(name: str) -> Box:
-        k = number[name]
+    boxes = []
+    for name in diagram.graph.nodes:
+        text = label(name)
+        width = max(text_width(text) + 20, 44, PORT_PITCH * min(heads[name], 8))
         fill, ink = _colours(diagram, name, limit)
-        return Box(
-            name, labels[k], layout.centres[k], widths[k], fill, ink, name in diagram.unmeasured
-        )
-
-    return Scene(
-        layout.size,
-        [box(name) for name in diagram.graph.nodes],
-        [Line(routes[k], *look) for k, look in enumerate(looks)],
-    )
+        boxes.append(Box(name, text, 0j, width, fill, ink, name in diagram.unmeasured))
+    return boxes
 
 
-def _look(edge: Edge, diagram: Diagram) -> tuple[str, float, Head]:
+def unrouted_line(edge: Edge, diagram: Diagram) -> Line:
+    """How an edge looks."""
     width = line_width(edge.probability)
     if not {(edge.source, edge.target), (edge.target, edge.source)}.isdisjoint(diagram.feedback):
-        return INK, width, "both"
+        return Line([], INK, width, "both")
     colour = SIGN_COLOURS[edge.sign] if diagram.effects is None else NEUTRAL
-    return colour, width, head_of(edge.sign, edge.directed)
+    return Line([], colour, width, head_of(edge.sign, edge.directed))
 
 
 def head_of(sign: int, directed: bool) -> Head:

@@ -35,6 +35,11 @@ def shape_svg(shape: Box | Line) -> str:
     return _box(shape) if isinstance(shape, Box) else _line(shape)
 
 
+def path_data(route: list[complex]) -> str:
+    """A chain of cubic Bézier curves as the ``d`` of a path."""
+    return f"M{_points(route[:1])}C{_points(route[1:])}"
+
+
 def _points(points: list[complex]) -> str:
     return " ".join(f"{point.real:.1f},{point.imag:.1f}" for point in points)
 
@@ -43,7 +48,7 @@ def _line(line: Line) -> str:
     route, heads = line.shapes()
     dots = ' stroke-dasharray="2 3"' if line.dotted else ""
     return (
-        f'<path d="M{_points(route[:1])}C{_points(route[1:])}" fill="none" '
+        f'<path d="{path_data(route)}" fill="none" '
         f'stroke="{line.colour}" stroke-width="{line.width:.2f}"{dots}/>'
     ) + "".join(f'<polygon points="{_points(head)}" fill="{line.colour}"/>' for head in heads)
 

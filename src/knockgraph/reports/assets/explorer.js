@@ -1,0 +1,216 @@
+// The interactive drawing: what is in view, what is selected, and the controls that change them.
+
+const SMALLEST_LEGIBLE_SCALE = 0.45;
+const ARROW_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/** The page's data, with nodes and links pointing at each other. */
+function readGraph() {
+  const graph = JSON.parse(byId("graph-data").textContent);
+  graph.nodes.forEach((node, index) => Object.assign(node, { index, links: [] }));
+  graph.links.forEach((link, index) => {
+    const [source, target] = [graph.nodes[link.source], graph.nodes[link.target]];
+    Object.assign(link, { index, source, target });
+  });
+  const strongestFirst = (a, b) => b.probability - a.probability || b.weight - a.weight;
+  for (const link of [...graph.links].sort(strongestFirst)) {
+    for (const node of new Set([link.source, link.target])) node.links.push(link);
+  }
+  return graph;
+}
+
+class Explorer {
+  /** `describe` has `start()`, `node(node)` and `link(link)`, which give the panel's content. */
+  constructor(graph, describe) {
+    Object.assign(this, { graph, describe, selected: null, expanded: false, trail: [] });
+    this.canvas = byId("canvas");
+    this.slider = byId("threshold");
+    this.viewport = new Viewport(this.canvas);
+    this.listen();
+  }
+
+  open() {
+    const { bounds, nodes, busiest } = this.graph;
+    const fits = bounds && this.viewport.scaleToFit(bounds) >= SMALLEST_LEGIBLE_SCALE;
+    this.centreOn(fits ? null : nodes[busiest]);
+    this.show(null);
+  }
+
+  isShown = (link) => !this.slider || link.probability >= this.slider.valueAsNumber;
+
+  /** Draw the neighbourhood of a node or, given null, the whole graph. */
+  centreOn(node) {
+    Object.assign(this, { centre: node, expanded: false });
+    byId("view-whole")?.setAttribute("aria-pressed", !node);
+    byId("view-near")?.setAttribute("aria-pressed", !!node);
+    this.draw();
+    this.viewport.fit(this.view.bounds);
+  }
+
+  draw() {
+    const { graph, centre, isShown, expanded } = this;
+    const shown = graph.links.filter(isShown);
+    const narrow = this.canvas.clientWidth < 560;
+    this.view = centre
+      ? neighbourhoodView(centre, isShown, { narrow, expanded })
+      : wholeView(graph, shown);
+    const { boxes, paths, overflows } = this.view;
+    const undrawn = (node) => node.links.filter((link) => isShown(link) && !paths.has(link)).length;
+    const hadFocus = this.canvas.matches(":focus-within");
+    this.elements = new Map([
+      ...[...paths].reverse().map(([link, path]) => [link, paintLink(link, path)]),
+      ...[...boxes].map(([node, box]) => [node, paintNode(node, box, undrawn(node))]),
+    ]);
+    this.elements.get(centre)?.setAttribute("font-weight", "bold");
+    this.canvas.replaceChildren(
+      markers([...paths.keys()]),
+      ...this.elements.values(),
+      ...overflows.map(paintOverflow),
+    );
+    if (hadFocus) (this.elements.get(centre) ?? this.canvas).focus({ preventScroll: true });
+
+    const part = (some, all, noun) => (some < all ? `${some} of ` : "") + plural(all, noun);
+    byId("status").textContent =
+      (centre ? `Around ${centre.name}: ` : "") +
+      `${part(boxes.size, graph.nodes.length, "node")}, ${part(paths.size, shown.length, "link")}`;
+    this.highlight();
+  }
+
+  highlight() {
+    const { selected, centre } = this;
+    const links = selected?.links?.filter(this.isShown) ?? (selected ? [selected] : []);
+    const near = new Set([selected, ...links.flatMap((link) => [link, link.source, link.target])]);
+    const dimming = this.elements.has(selected) && selected !== centre;
+    for (const [item, element] of this.elements) {
+      element.classList.toggle("selected", item === selected);
+      element.classList.toggle("dimmed", dimming && !near.has(item));
+    }
+  }
+
+  /** Select a node, a link or nothing, and move the view if it would otherwise not be seen. */
+  show(item, { remember = true } = {}) {
+    if (!item) this.trail = [];
+    else if (remember && item !== this.selected) this.trail.push(this.selected);
+    this.selected = item;
+    if (item?.links && (this.centre || !item.centre)) this.centreOn(item);
+    else if (item?.source && !(this.view.boxes.has(item.source) && this.view.boxes.has(item.target))) {
+      this.centreOn(item.source.links.length < item.target.links.length ? item.source : item.target);
+    }
+    const box = this.view.boxes.get(item?.target ?? item);
+    if (box) this.viewport.reveal(box);
+    this.highlight();
+    this.fillPanel();
+  }
+
+  fillPanel() {
+    const { selected, describe, trail } = this;
+    const panel = byId("panel");
+    const hadFocus = panel.matches(":focus-within");
+    const back = () => this.show(trail.pop(), { remember: false });
+    const content = !selected ? describe.start() : describe[selected.links ? "node" : "link"](selected);
+    const button = selected && html("button", { class: "back", click: back }, "‹ Back");
+    panel.replaceChildren(html("div", {}, button, content));
+    panel.scrollTop = 0;
+    if (hadFocus) panel.focus({ preventScroll: true });
+  }
+
+  /** A titled list for the panel, of [node or link, text, remark]. */
+  list(title, entries) {
+    const entry = ([item, text, remark]) => {
+      const parts = [html("span", {}, text), html("small", {}, remark)];
+      return html("li", {}, html("button", { click: () => this.show(item) }, parts));
+    };
+    return entries.length > 0 && [html("h4", {}, title), html("ul", {}, entries.map(entry))];
+  }
+
+  linkHeading({ source, head, target }) {
+    const end = (node) => html("button", { class: "name", click: () => this.show(node) }, node.name);
+    return html("h3", {}, end(source), ` ${LINK_SYMBOLS[head]} `, end(target));
+  }
+
+  find(typed) {
+    const wanted = typed.trim().toLowerCase();
+    const tests = [
+      (name) => name === typed,
+      (name) => name.toLowerCase() === wanted,
+      (name) => name.toLowerCase().startsWith(wanted),
+      (name) => name.toLowerCase().includes(wanted),
+    ];
+    if (!wanted) return this.show(null);
+    const [found] = tests.flatMap((test) => this.graph.nodes.find(({ name }) => test(name)) ?? []);
+    if (found) return this.show(found);
+    this.show(null);
+    byId("panel").prepend(html("p", { class: "missing" }, `No name contains “${typed.trim()}”.`));
+  }
+
+  activate(target) {
+    const { node, link } = target.closest("[data-node], [data-link]")?.dataset ?? {};
+    if (target.closest(".overflow")) {
+      this.expanded = true;
+      this.draw();
+      this.viewport.bounds = this.view.bounds;
+      this.viewport.apply();
+    } else this.show(this.graph.nodes[node] ?? this.graph.links[link] ?? null);
+  }
+
+  /** Move the keyboard's focus to the nearest node in a direction. */
+  step(from, [right, down]) {
+    const { boxes } = this.view;
+    const origin = boxes.get(from) ?? this.viewport;
+    const cost = (node) => {
+      const [dx, dy] = [boxes.get(node).x - origin.x, boxes.get(node).y - origin.y];
+      if (!from) return Math.hypot(dx, dy);
+      const ahead = dx * right + dy * down;
+      return ahead > 1 ? ahead + 2 * Math.abs(dx * down + dy * right) : Infinity;
+    };
+    const next = [...boxes.keys()].reduce((best, node) => (cost(node) < cost(best) ? node : best));
+    if (cost(next) === Infinity) return;
+    this.elements.get(next).focus({ preventScroll: true });
+    this.viewport.reveal(boxes.get(next));
+  }
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const way = ARROW_KEYS[event.key];
+    if (way && event.shiftKey) this.viewport.pan(60 * way[0], 60 * way[1]);
+    else if (way) this.step(this.graph.nodes[event.target.dataset.node], way);
+    else if (event.key === "Enter" || event.key === " ") this.activate(event.target);
+    else if (event.key === "+" || event.key === "=") this.viewport.zoom(1.3);
+    else if (event.key === "-") this.viewport.zoom(1 / 1.3);
+    else if (event.key === "0") this.viewport.fit();
+    else return;
+    event.preventDefault();
+  }
+
+  slide() {
+    byId("threshold-value").value = this.slider.valueAsNumber.toFixed(2);
+    this.draw();
+    if (this.centre) this.viewport.fit(this.view.bounds);
+    this.fillPanel();
+  }
+
+  listen() {
+    const on = (id, event, listener) => byId(id)?.addEventListener(event, listener);
+    const { nodes, busiest } = this.graph;
+    byId("names").append(...nodes.map((node) => html("option", { value: node.name })));
+    on("canvas", "click", (event) => this.activate(event.target));
+    on("canvas", "keydown", (event) => this.press(event));
+    on("explorer", "keydown", (event) => event.key === "Escape" && this.show(null));
+    on("search", "change", (event) => this.find(event.target.value));
+    on("search", "keydown", (event) => event.key === "Enter" && this.find(event.target.value));
+    on("threshold", "input", () => this.slide());
+    on("zoom-in", "click", () => this.viewport.zoom(1.3));
+    on("zoom-out", "click", () => this.viewport.zoom(1 / 1.3));
+    on("zoom-fit", "click", () => this.viewport.fit());
+    on("save", "click", () => saveDrawing(this.canvas, this.view.bounds));
+    on("view-whole", "click", () => this.centreOn(null));
+    on("view-near", "click", () =>
+      this.centreOn(this.selected?.source ?? this.selected ?? nodes[busiest]),
+    );
+    document.addEventListener("click", ({ target }) => {
+      if (!target.closest("td [data-node], td [data-link]")) return;
+      this.activate(target);
+      byId("explorer").scrollIntoView();
+      byId("panel").focus({ preventScroll: true });
+    });
+  }
+}

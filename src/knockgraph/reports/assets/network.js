@@ -1,0 +1,144 @@
+// What the panel says about a learned network, its genes and its arrows.
+
+const graph = readGraph();
+const explorer = new Explorer(graph, { start: describeStart, node: describeGene, link: describeLink });
+explorer.open();
+
+function describeStart() {
+  const count = (node) => node.links.filter((l) => l.source === node && explorer.isShown(l)).length;
+  const hubs = graph.nodes.filter(count).sort((a, b) => count(b) - count(a));
+  return [
+    html("h3", {}, "Explore"),
+    html("p", {}, "Select an arrow to see its evidence, or a gene to see what it is linked to."),
+    explorer.list(
+      "Most outgoing links",
+      hubs.slice(0, 10).map((node) => [node, node.name, plural(count(node), "link")]),
+    ),
+  ];
+}
+
+function describeGene(node) {
+  const entry = (link) => [link, linkName(link), chance(link.probability)];
+  const shown = node.links.filter(explorer.isShown);
+  const directed = shown.filter((link) => link.head === "arrow" || link.head === "bar");
+  const withHead = (head) => shown.filter((link) => link.head === head).map(entry);
+  const role = node.dashed ? "Perturbed but not measured" : node.perturbed ? "Measured and perturbed" : "Measured, never perturbed";
+  return [
+    html("h3", {}, node.name),
+    html("p", { class: "muted" }, role),
+    node.own.length > 0 && responsePlot([["Its own response", node, node.own]]),
+    shown.length === 0 && html("p", {}, `No link at this ${graph.measure}.`),
+    explorer.list("Regulated by", directed.filter((link) => link.target === node).map(entry)),
+    explorer.list("Regulates", directed.filter((link) => link.source === node).map(entry)),
+    explorer.list("Feedback", withHead("both")),
+    explorer.list("Direction unknown", withHead("none")),
+    explorer.list("Below the slider", node.links.filter((l) => !explorer.isShown(l)).map(entry)),
+  ];
+}
+
+function describeLink(link) {
+  const { source, target } = link;
+  const [effect, lower, upper] = link.effect;
+  const bar = (from, to, value) =>
+    html(
+      "div",
+      { class: "chance" },
+      html("span", {}, `${from.name} → ${to.name}`),
+      svg("svg", { "aria-hidden": true }, svg("rect", { width: `${100 * value}%`, height: "100%" })),
+      html("b", {}, chance(value)),
+    );
+  const groups = [
+    [`${target.name} when ${source.name} is perturbed`, source, link.responses],
+    [`${source.name} when ${target.name} is perturbed`, target, link.reverse_responses],
+  ];
+  return [
+    explorer.linkHeading(link),
+    !link.reported && html("p", { class: "muted" }, "Not part of the reported network"),
+    html("h4", {}, graph.measure),
+    bar(source, target, link.forward),
+    bar(target, source, link.reverse),
+    effect !== null && [
+      html("h4", {}, "Direct effect"),
+      html(
+        "p",
+        {},
+        html("b", {}, signed(effect)),
+        source.dashed ? ` in ${target.name}` : ` in ${target.name} per unit of ${source.name}`,
+        lower !== null && html("small", {}, `90% interval ${signed(lower)} to ${signed(upper)}`),
+      ),
+    ],
+    html("h4", {}, "Direction"),
+    html("p", {}, explainDirection(link)),
+    responsePlot(source.dashed ? groups.slice(0, 1) : groups),
+  ];
+}
+
+function explainDirection(link) {
+  const [a, b] = [link.source.name, link.target.name];
+  const perturbed = [link.source, link.target].filter((node) => node.perturbed).map((n) => n.name);
+  if (link.head === "both") {
+    return `Feedback. ${a} and ${b} each respond when the other is perturbed, so one arrow would tell half the story.`;
+  }
+  if (link.source.dashed) return `${a} is set by the experimenter, so it can only be the cause.`;
+  if (!link.reported) return "Compare the two directions above: the link itself is in doubt.";
+  return {
+    experiment: `Fixed by experiment. ${perturbed.join(" and ")} ${perturbed.length > 1 ? "were" : "was"} perturbed, and a perturbation travels along an arrow, never against it.`,
+    collider: `Fixed by a collider. ${b} has another regulator that is not linked to ${a}, and that pattern of dependence fits only if both point at ${b}. No experiment tests it directly.`,
+    propagated: "Fixed by the arrows around it. The reverse would make a cycle, or a collider that the data do not show. No experiment tests it directly.",
+    knowledge: "Fixed by the prior knowledge that was supplied, not by these data.",
+    unknown: `Unknown: the data do not settle it. A successful perturbation of ${a} or ${b} alone would.`,
+  }[link.direction];
+}
+
+/** Groups of [title, perturbed node, responses], on one axis in control standard deviations. */
+function responsePlot(groups) {
+  const all = groups.flatMap(([, , responses]) => responses);
+  const sizes = all.flatMap((r) => [Math.abs(r.change) + r.margin, Math.abs(r.expected)]);
+  const largest = Math.max(0.1, ...sizes);
+  const decade = 10 ** Math.floor(Math.log10(largest));
+  const limit = decade * [1, 2, 3, 4, 6, 8, 10].find((step) => step * decade >= largest);
+  const at = (value) => `${50 + (46 * value) / limit}%`;
+
+  function row({ condition, change, margin, expected }) {
+    const interval = `${signed(change - margin)} to ${signed(change + margin)}`;
+    const label = `${condition}: ${signed(change)}, 95% interval ${interval}`;
+    const tone = Math.abs(change) <= margin ? "flat" : change > 0 ? "up" : "down";
+    return html(
+      "div",
+      { class: "response", title: label },
+      html("span", {}, condition),
+      svg(
+        "svg",
+        { class: tone, role: "img", "aria-label": label },
+        svg("line", { class: "zero", x1: "50%", x2: "50%", y2: "100%" }),
+        expected !== null && svg("circle", { class: "expected", cx: at(expected), cy: "50%", r: 6.5 }),
+        svg("line", { x1: at(change - margin), x2: at(change + margin), y1: "50%", y2: "50%" }),
+        svg("circle", { cx: at(change), cy: "50%", r: 3.5 }),
+      ),
+      html("b", {}, signed(change)),
+    );
+  }
+
+  const tick = (value) => svg("text", { x: at(value), y: 12 }, signed(value).replace(/\.0$/, ""));
+  const group = ([title, node, responses]) => [
+    html("h4", { class: "names" }, title),
+    responses.map(row),
+    responses.length === 0 &&
+      html("p", { class: "muted" }, node.perturbed ? "Not estimated." : `${node.name} was not perturbed.`),
+  ];
+  return html(
+    "figure",
+    { class: "responses" },
+    groups.map(group),
+    all.length > 0 && [
+      html("div", { class: "response" }, html("span"), svg("svg", { class: "axis" }, [-limit, 0, limit].map(tick))),
+      html(
+        "figcaption",
+        {},
+        "Change in control standard deviations. ● observed, with its 95% interval",
+        all.some((response) => response.expected !== null) && "; ○ expected from the network",
+        ".",
+      ),
+    ],
+  );
+}

@@ -1,0 +1,81 @@
+// A view as SVG elements. Looks are attributes, so that a saved drawing needs no style sheet.
+
+const markerId = (link) => `${link.head === "bar" ? "bar" : "arrow"}-${link.colour.slice(1)}`;
+
+function markers(links) {
+  const kinds = new Map(links.map((link) => [markerId(link), link]));
+  const marker = ([id, { head, colour }]) =>
+    svg(
+      "marker",
+      { id, markerUnits: "userSpaceOnUse", orient: "auto-start-reverse", overflow: "visible" },
+      svg("path", { d: head === "bar" ? "M-2-5.5H.6v11H-2z" : "M2 0-7 4.5v-9z", fill: colour }),
+    );
+  return svg("defs", {}, [...kinds].map(marker));
+}
+
+function paintLink(link, path) {
+  const marker = `url(#${markerId(link)})`;
+  return svg(
+    "g",
+    { class: "link", "data-link": link.index, fill: "none" },
+    svg("title", {}, linkName(link)),
+    svg("path", { class: "halo", d: path, stroke: "#000", "stroke-opacity": 0, "stroke-width": 11 }),
+    svg("path", {
+      class: "line",
+      d: path,
+      stroke: link.colour,
+      "stroke-width": link.width,
+      "stroke-dasharray": link.head === "both" ? "2 3" : !link.reported && "6 4",
+      "marker-start": link.head === "both" && marker,
+      "marker-end": link.head !== "none" && marker,
+    }),
+  );
+}
+
+function paintBox({ x, y, width, height }, look, attributes, ...extras) {
+  return svg(
+    "g",
+    { transform: `translate(${x} ${y})`, role: "button", ...attributes },
+    svg("rect", {
+      ...{ x: -width / 2, y: -height / 2, width, height, rx: 7 },
+      ...{ fill: look.fill, stroke: "#8a94a0", "stroke-dasharray": look.dashed && "4 3" },
+    }),
+    svg("text", { dy: ".35em", "text-anchor": "middle", fill: look.ink }, look.label),
+    extras,
+  );
+}
+
+/** `undrawn` counts the node's links that lead out of the view. */
+function paintNode(node, box, undrawn) {
+  const corner = { x: box.width / 2 + 1, y: -box.height / 2 + 3, "text-anchor": "end" };
+  const outlined = { stroke: "#fff", "stroke-width": 4, "paint-order": "stroke" };
+  return paintBox(
+    box,
+    node,
+    { class: "node", "data-node": node.index, tabindex: -1, "aria-label": node.name },
+    svg("title", {}, node.name, undrawn > 0 && `: ${plural(undrawn, "more link")}`),
+    undrawn > 0 &&
+      svg("text", { ...corner, ...outlined, "font-size": 9.5, fill: "#566170" }, `+${undrawn}`),
+  );
+}
+
+function paintOverflow(box) {
+  const look = { fill: "#fff", ink: "#1b5fa7", label: `${box.count} more…` };
+  return paintBox(box, look, { class: "overflow", tabindex: 0 });
+}
+
+const LINK_SYMBOLS = { arrow: "→", bar: "⊣", none: "—", both: "⇄" };
+const linkName = (link) => `${link.source.name} ${LINK_SYMBOLS[link.head]} ${link.target.name}`;
+
+function saveDrawing(canvas, { x, y, width, height }) {
+  const copy = svg(
+    "svg",
+    { viewBox: `${x} ${y} ${width} ${height}`, width, height },
+    [...canvas.cloneNode(true).children],
+  );
+  copy.setAttribute("font-family", "Helvetica, Arial, sans-serif");
+  copy.setAttribute("font-size", canvas.getAttribute("font-size"));
+  for (const halo of copy.querySelectorAll(".halo")) halo.remove();
+  const file = new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" });
+  html("a", { href: URL.createObjectURL(file), download: "drawing.svg" }).click();
+}

@@ -1,0 +1,54 @@
+// Sorting, filtering and unfolding of tables, and the button that copies the methods.
+
+function enliven(block) {
+  const table = block.querySelector("table");
+  const body = table.tBodies[0];
+  const rows = [...body.rows];
+  const filter = block.querySelector("input");
+  const unfold = block.querySelector(".unfold");
+  const collator = new Intl.Collator("en", { numeric: true });
+
+  function refill() {
+    const wanted = filter?.value.trim().toLowerCase() ?? "";
+    const kept = rows.filter((row) => row.textContent.toLowerCase().includes(wanted));
+    body.replaceChildren(...kept);
+    if (wanted) setUnfolded(true);
+  }
+
+  function setUnfolded(unfolded) {
+    block.classList.toggle("unfolded", unfolded);
+    unfold.setAttribute("aria-expanded", unfolded);
+  }
+
+  function sortBy(heading) {
+    const direction = heading.ariaSort === "ascending" ? -1 : 1;
+    for (const other of table.tHead.rows[0].cells) other.removeAttribute("aria-sort");
+    heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+    rows.sort((first, second) => {
+      const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
+      if (!("value" in a.dataset)) return direction * collator.compare(a.textContent, b.textContent);
+      const [x, y] = [a, b].map((cell) => parseFloat(cell.dataset.value));
+      return isNaN(x) || isNaN(y) ? isNaN(x) - isNaN(y) : direction * (x - y);
+    });
+    refill();
+  }
+
+  for (const button of table.tHead.querySelectorAll("button")) {
+    button.addEventListener("click", () => sortBy(button.parentElement));
+  }
+  filter?.addEventListener("input", refill);
+  unfold?.addEventListener("click", () => setUnfolded(!block.classList.contains("unfolded")));
+}
+
+document.querySelectorAll(".table").forEach(enliven);
+
+byId("copy").addEventListener("click", async ({ currentTarget: button }) => {
+  const paragraph = byId("methods-text");
+  getSelection().selectAllChildren(paragraph);
+  try {
+    await navigator.clipboard.writeText(paragraph.innerText);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected: press Ctrl+C";
+  }
+});

@@ -1,0 +1,135 @@
+// The two views of a graph. Each gives its bounds, a box per node and a path per link.
+// The whole view comes laid out; a neighbourhood is laid out here, as the reader moves about.
+
+const BOX_HEIGHT = 28;
+const ROW = 36;
+const MOST_ROWS = 16;
+
+const otherEnd = (link, node) => (link.source === node ? link.target : link.source);
+
+function wholeView(graph, links) {
+  const placed = graph.nodes.filter((node) => node.centre);
+  const boxes = new Map(
+    placed.map((node) => {
+      const [x, y] = node.centre;
+      return [node, { x, y, width: node.width, height: BOX_HEIGHT }];
+    }),
+  );
+  const paths = new Map();
+  for (const link of links) {
+    const [from, to] = [boxes.get(link.source), boxes.get(link.target)];
+    if (from && to) paths.set(link, link.path ?? arc(from, to));
+  }
+  return { bounds: graph.bounds, boxes, paths, overflows: [] };
+}
+
+/** What acts on a node stands to its left, and what it acts on to its right. */
+function neighbourhoodView(centre, isShown, { narrow, expanded }) {
+  const columns = new Map([[centre, 0]]);
+  const boxes = new Map([[centre, { x: 0, y: 0, width: centre.width + 8, height: 36 }]]);
+  const overflows = [];
+
+  const beyond = (node, side) =>
+    node.links
+      .filter((link) => isShown(link) && (side < 0 ? link.target : link.source) === node)
+      .map((link) => otherEnd(link, node));
+  const claim = (node, column) => !columns.has(node) && columns.set(node, column);
+
+  const sides = [-1, 1].map((side) => {
+    const all = beyond(centre, side).filter((node) => claim(node, side));
+    const near = expanded || all.length <= MOST_ROWS ? all : all.slice(0, MOST_ROWS - 1);
+    return { side, branches: near.map((node) => [node]), left: all.length - near.length };
+  });
+
+  for (const { side, branches, left } of sides) {
+    // Branches take turns at the spare rows, so that one hub cannot fill the outer column.
+    let rows = branches.length + (left > 0);
+    for (let turn = 0; !narrow && turn < MOST_ROWS; turn++) {
+      for (const branch of branches) {
+        if (branch.length > 1 && rows >= MOST_ROWS) continue;
+        const next = beyond(branch[0], side).find((node) => claim(node, 2 * side));
+        if (next) rows += branch.push(next) > 2;
+      }
+    }
+    const widest = (nodes) => Math.max(0, ...nodes.map((node) => node.width));
+    const inner = boxes.get(centre).width / 2 + (narrow ? 44 : 70 + 3 * Math.min(rows, 60));
+    const outer = inner + widest(branches.map(([node]) => node)) + 70;
+    const pitch = rows < 9 ? ROW + 12 : ROW;
+    const place = (node, edge, row) => {
+      const [x, y] = [side * (edge + node.width / 2), (row - (rows - 1) / 2) * pitch];
+      return { x, y, width: node.width, height: BOX_HEIGHT };
+    };
+    let row = 0;
+    for (const [node, ...far] of branches) {
+      boxes.set(node, place(node, inner, row + Math.max(far.length - 1, 0) / 2));
+      far.forEach((outerNode, k) => boxes.set(outerNode, place(outerNode, outer, row + k)));
+      row += Math.max(far.length, 1);
+    }
+    if (left) overflows.push({ ...place({ width: 88 }, inner, row), count: left });
+  }
+
+  const links = new Set([...boxes.keys()].flatMap((node) => node.links));
+  const among = [...links].filter((l) => isShown(l) && boxes.has(l.source) && boxes.has(l.target));
+  const heads = among.filter((link) => link.target === centre).length;
+  boxes.get(centre).height = clamp(11 * heads + 6, 36, 150);
+  const paths = routeBetweenColumns(among, boxes, columns);
+  return { bounds: boundsOf([...boxes.values(), ...overflows]), boxes, paths, overflows };
+}
+
+function routeBetweenColumns(links, boxes, columns) {
+  const step = (link) => columns.get(link.target) - columns.get(link.source);
+  const direct = new Set(links.filter((link) => Math.abs(step(link)) === 1));
+
+  function port(link, node) {
+    const box = boxes.get(node);
+    const far = (other) => boxes.get(otherEnd(other, node));
+    const side = Math.sign(far(link).x - box.x);
+    const sharing = node.links
+      .filter((other) => direct.has(other) && Math.sign(far(other).x - box.x) === side)
+      .sort((a, b) => far(a).y - far(b).y);
+    const pitch = Math.min(12, (box.height - 10) / Math.max(sharing.length - 1, 1));
+    const y = box.y + pitch * (sharing.indexOf(link) - (sharing.length - 1) / 2);
+    return { x: box.x + side * (box.width / 2 + 2), y, side };
+  }
+
+  function path(link) {
+    const [from, to] = [boxes.get(link.source), boxes.get(link.target)];
+    if (step(link) === 0) return bulge(from, to, columns.get(link.source) < 0 ? -1 : 1);
+    if (!direct.has(link)) return arc(from, to);
+    const [a, b] = [port(link, link.source), port(link, link.target)];
+    const [middle, last] = [(a.x + b.x) / 2, b.x + 8 * b.side];
+    return `M${a.x},${a.y}C${middle},${a.y} ${middle},${b.y} ${last},${b.y}L${b.x},${b.y}`;
+  }
+  return new Map(links.map((link) => [link, path(link)]));
+}
+
+/** A curve between two boxes of one column, out on the given side. */
+function bulge(from, to, side) {
+  const [start, end] = [from, to].map((box) => box.x + side * (box.width / 2 + 2));
+  const reach = Math.min(26 + Math.abs(from.y - to.y) / 8, 60);
+  const out = side * (Math.max(side * start, side * end) + reach);
+  const nudge = to.y < from.y ? -7 : 7;
+  const [top, bottom] = [from.y + nudge, to.y - nudge];
+  return `M${start},${top}C${out},${top} ${out},${bottom} ${end},${bottom}`;
+}
+
+/** A gentle curve between any two boxes, from border to border. */
+function arc(from, to) {
+  const [dx, dy] = [to.x - from.x, to.y - from.y];
+  const bend = Math.min(0.3, 110 / Math.hypot(dx, dy));
+  const via = { x: from.x + dx / 2 + dy * bend, y: from.y + dy / 2 - dx * bend };
+  const border = ({ x, y, width, height }) => {
+    const [right, down] = [via.x - x, via.y - y];
+    const share = Math.min((width / 2 + 2) / Math.abs(right), (height / 2 + 2) / Math.abs(down));
+    return `${x + right * share},${y + down * share}`;
+  };
+  return `M${border(from)}Q${via.x},${via.y} ${border(to)}`;
+}
+
+function boundsOf(boxes) {
+  const x = Math.min(...boxes.map((box) => box.x - box.width / 2)) - 30;
+  const y = Math.min(...boxes.map((box) => box.y - box.height / 2)) - 24;
+  const width = Math.max(...boxes.map((box) => box.x + box.width / 2)) + 30 - x;
+  const height = Math.max(...boxes.map((box) => box.y + box.height / 2)) + 24 - y;
+  return { x, y, width, height };
+}

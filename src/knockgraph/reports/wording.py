@@ -1,0 +1,61 @@
+"""Numbers and lists as a reader wants them."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+ABSENT = "–"
+
+
+def is_finite(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A whole number in full, and any other to a few significant digits.
+
+    >>> [number(x) for x in (12000, -0.5, 1234.56, 2e-7, None)]
+    ['12,000', '−0.500', '1,235', '2.00e−07', '–']
+    """
+    if value is None or not is_finite(value):
+        return ABSENT
+    whole = isinstance(value, Integral) or value == 0 or 10 ** (digits - 1) <= abs(value) < 1e9
+    return (f"{round(value):,}" if whole else f"{value:#.{digits}g}".rstrip(".")).replace("-", "−")
+
+
+def signed(value: float | None) -> str:
+    """A change, to two significant digits."""
+    return ("+" if value is not None and 0 < value < math.inf else "") + number(value, 2)
+
+
+def chance(value: float) -> str:
+    """An estimated probability, which is never shown as certain."""
+    return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
+
+
+def p_value(value: float | None) -> str:
+    """Three decimals at most."""
+    if value is None or not is_finite(value):
+        return ABSENT
+    return "<0.001" if value < 0.001 else f"{value:.3f}" if value < 0.1 else f"{value:.2f}"
+
+
+def percent(share: float | None) -> str:
+    return f"{share:.0%}" if is_finite(share) else ABSENT
+
+
+def count(amount: int, noun: str) -> str:
+    """
+    >>> count(1, "row"), count(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def series(parts: Iterable[str]) -> str:
+    """
+    >>> series("abc")
+    'a, b and c'
+    """
+    *most, last = parts
+    return f"{', '.join(most)} and {last}" if most else last
