@@ -78,11 +78,11 @@ def _uncertainty(network: Network) -> str:
     if posterior.convergence is None:
         return "The posterior probability of each arrow was computed by exact summation."
     run = posterior.convergence
-    verdict = "within" if run.stopped_by == "agreement" else "and stopped before they met"
+    missed = "" if run.stopped_by == "agreement" else f", above the aim of {run.tolerance:g}"
     return (
         "The posterior probability of each arrow was estimated by Markov chain Monte Carlo, with "
-        f"{count(run.chains, 'chain')} of {count(run.steps, 'step')}; the chains disagreed by "
-        f"{number(run.disagreement, 2)}, {verdict} the tolerance of {run.tolerance:g}."
+        f"{count(run.chains, 'chain')} of {count(run.steps, 'sweep')}; the largest standard "
+        f"error between chains was {number(run.disagreement, 2)}{missed}."
     )
 
 
