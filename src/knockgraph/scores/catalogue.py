@@ -1,0 +1,127 @@
+"""The table of scores, and how one is chosen and built for a data set."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from knockgraph.data.dataset import Dataset
+from knockgraph.data.prepare import prepare
+from knockgraph.data.reading import as_dataset
+from knockgraph.errors import InputError, choose, listing
+from knockgraph.graphs.classes import member_of
+from knockgraph.graphs.dag import arrows
+from knockgraph.graphs.graph import Graph
+from knockgraph.graphs.reading import read_graph
+from knockgraph.options import Options
+from knockgraph.running import Run, start_run
+from knockgraph.scores.base import MOST_PARENTS, Score
+
+_MIXED = "mixed:ConditionalGaussian"
+
+SCORES: dict[str, dict[str, str]] = {
+    "auto": {"continuous": "two_level:TwoLevel", "discrete": "discrete:BDeu", "mixed": _MIXED},
+    "bdeu": {"discrete": "discrete:BDeu"},
+    "k2": {"discrete": "discrete:K2"},
+    "bge": {"continuous": "gaussian:BGe"},
+    "bic": {
+        "continuous": "gaussian:GaussianBIC",
+        "discrete": "discrete:DiscreteBIC",
+        "mixed": "mixed:MixedBIC",
+    },
+    "cg": {"continuous": _MIXED, "discrete": _MIXED, "mixed": _MIXED},
+}
+"""For each name, the class for each kind of data. Only the one that is used is imported."""
+
+
+@dataclass(frozen=True)
+class ScoreBuilder:
+    """A score with its options chosen: call it on a data set, or on resamples of one."""
+
+    score_class: Callable[..., Score]
+    options: Mapping[str, Any]
+    preparation: Mapping[str, Any] | None
+
+    def __call__(self, data: Dataset, run: Run) -> tuple[Dataset, Score]:
+        data = self.prepare(data, run)
+        return data, self.build(data, run)
+
+    def prepare(self, data: Dataset, run: Run) -> Dataset:
+        """The values that the score sees. A named score takes them as they are."""
+        return data if self.preparation is None else prepare(data, run, **self.preparation)
+
+    def build(self, prepared: Dataset, run: Run) -> Score:
+        return self.score_class(prepared, run, **self.options)
+
+
+def score_builder(data: Dataset, name: str, options: Options) -> ScoreBuilder:
+    """Choose the score for this kind of data and take its options, without reading any rows."""
+    classes = choose("The score", name, SCORES)
+    discrete = [v for v, states in zip(data.variables, data.states, strict=True) if states]
+    continuous = [v for v, states in zip(data.variables, data.states, strict=True) if not states]
+    kind = "mixed" if discrete and continuous else "discrete" if discrete else "continuous"
+    if kind not in classes:
+        wanted, others, way_out = (
+            ("discrete", continuous, "discretise them")
+            if "discrete" in classes
+            else ("continuous", discrete, "read them as continuous (discrete=False)")
+        )
+        suitable = [other for other, table in SCORES.items() if kind in table]
+        raise InputError(
+            f"The score {name!r} is for {wanted} variables, and these are not: {listing(others)}. "
+            f"Either {way_out}, or use one of the scores {listing(suitable)}."
+        )
+    score_class = pkgutil.resolve_name(f"knockgraph.scores.{classes[kind]}")
+    preparation = options.take(prepare) if name == "auto" else None
+    return ScoreBuilder(score_class, options.take(score_class), preparation)
+
+
+def make_score(data: Dataset, name: str, run: Run, options: Options) -> tuple[Dataset, Score]:
+    """The data as the score sees them, and the score."""
+    return score_builder(data, name, options)(data, run)
+
+
+def score(data: Any, edges: Any, score: str = "auto", **options: Any) -> float:
+    """The log marginal likelihood of a graph, without a structure prior.
+
+    Parameters
+    ----------
+    data
+        The result of `read`, or anything that it takes.
+    edges
+        Pairs, a DataFrame with the columns source and target, or a graph file. Undirected edges
+        are given directions that make no new collider.
+    score
+        "auto", "bdeu", "k2", "bge", "bic" or "cg". A named score uses the values as given.
+    **options
+        Those of the score, such as ``ess``, ``push``, ``penalty`` and ``standardise``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"A": [0.1, 1.2, 1.9, 3.2, 4.1], "B": [0.3, 0.9, 2.2, 2.8, 4.3]})
+    >>> score(table, [("A", "B")], "bge") > score(table, [], "bge")
+    True
+    """
+    given = Options(options)
+    dataset = as_dataset(data)
+    builder = score_builder(dataset, score, given)
+    given.refuse_rest(f"the score {score!r} on these data")
+    graph = read_graph(edges).matched_to(dataset.nodes)
+    run = start_run()
+    dataset = builder.prepare(dataset, run)
+    nodes = dataset.nodes
+    has_edge = Graph.from_matrix(member_of(graph), graph.nodes).has_edge(nodes)
+    for parent, child in arrows(has_edge):
+        if child >= len(dataset.variables):
+            raise InputError(
+                f"The arrow {nodes[parent]} -> {nodes[child]} points at something unmeasured, "
+                "which can have no parents. Leave it out."
+            )
+    parents = has_edge.sum(axis=0)
+    if parents.max() > MOST_PARENTS:
+        raise InputError(
+            f"{nodes[parents.argmax()]!r} has {parents.max()} parents, and the limit is "
+            f"{MOST_PARENTS}. Leave out the least certain."
+        )
+    return builder.build(dataset, run).total(has_edge)

@@ -1,0 +1,93 @@
+"""Simulated annealing over orders of the nodes.
+
+Annealing over single arrows freezes early, since reversing one often costs several others. Here
+a proposal reorders a few nodes, and each family that it touches is refitted before it is judged.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knockgraph.graphs.dag import Matrix
+from knockgraph.options import positive, whole
+from knockgraph.running import Run
+from knockgraph.searches.order import OrderWalk
+from knockgraph.searches.order_moves import KICK, REFIT
+from knockgraph.searches.problem import Method, Problem, StoppedBy
+from knockgraph.searches.walks import Arrays, run_walks
+
+STAGES = 30
+LAST_TEMPERATURE = 0.3
+
+
+@dataclass(frozen=True)
+class _Cooling(OrderWalk):
+    """Descend, heat up and cool by stages, then descend again; the best graph seen is kept."""
+
+    sweeps: int
+    temperature: float | None
+    repairs = False
+
+    def begin(self, walk: int) -> Arrays:
+        arrays = super().begin(walk)
+        return {**arrays, "kept": self.problem.prior.required.copy(), "heat": np.zeros(1)}
+
+    def _next_task(self, arrays: Arrays) -> int:
+        stage = arrays["stage"][0]
+        if stage["task"] == REFIT and 0 < stage["round"] < STAGES:
+            return self._next_round(arrays)
+        return super()._next_task(arrays)
+
+    def _next_round(self, arrays: Arrays) -> int:
+        stage = arrays["stage"][0]
+        stage["score"], arrays["kept"] = self.best(arrays)
+        if stage["round"] == STAGES:
+            return super()._next_round(arrays)
+        if stage["round"] == 0:
+            # At first, a typical arrow can be given up.
+            gains = self.problem.gains.T[arrays["kept"]]
+            typical = np.median(gains[gains > 0]) if (gains > 0).any() else 1.0
+            arrays["heat"][0] = self.temperature or max(typical / 4, 5.0)
+        temperature = np.geomspace(arrays["heat"][0], LAST_TEMPERATURE, STAGES)[stage["round"]]
+        stage["round"] += 1
+        count = max(len(arrays["order"]), 20) * self.sweeps // STAGES + 1
+        draws = arrays["draws"] = self.random(stage["walk"], stage["round"]).random((count, 5))
+        draws[:, -1] = temperature * np.log1p(-draws[:, -1])
+        return KICK
+
+    def best(self, arrays: Arrays) -> tuple[float, Matrix]:
+        score, has_edge = super().best(arrays)
+        kept = float(arrays["stage"]["score"][0])
+        return (
+            (score, has_edge) if score > kept + self.problem.tolerance else (kept, arrays["kept"])
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annealing(Method):
+    """Simulated annealing.
+
+    Parameters
+    ----------
+    restarts
+        Further searches from random orders. They run side by side, and the best is kept.
+    sweeps
+        Proposals per node, over the whole cooling.
+    temperature
+        The first temperature, in units of the log score. By default it follows from the data.
+    """
+
+    name = "anneal"
+    restarts: int = 1
+    sweeps: int = 1000
+    temperature: float | None = None
+
+    def __post_init__(self) -> None:
+        whole("restarts", self.restarts)
+        whole("sweeps", self.sweeps, least=1)
+        if self.temperature is not None:
+            positive("temperature", self.temperature)
+
+    def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
+        strategy = _Cooling(problem, run.seed, 0, self.sweeps, self.temperature)
+        return run_walks(strategy, 1 + self.restarts, run, self)

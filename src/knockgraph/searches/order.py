@@ -1,0 +1,189 @@
+"""Search over orders of the nodes, by reinsertion and iterated local search.
+
+Reinsertion with warm-started families follows FLOP (Wienöbst, Henckel and Weichwald 2025). Here
+each node chooses among a shortlist, which grows until no other node would improve its family,
+and the kicks that leave a local optimum are local too, so each is judged on its own.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from knockgraph.graphs.dag import Matrix, topological_order
+from knockgraph.options import whole
+from knockgraph.running import Run
+from knockgraph.scores.dispatch import Indices, State
+from knockgraph.searches import order_families as families
+from knockgraph.searches.order_families import SHORTLIST, Ordering, Records
+from knockgraph.searches.order_moves import INTRODUCE, KICK, REFIT, REINSERT, SCREEN, kick, visit
+from knockgraph.searches.problem import Method, Problem, StoppedBy
+from knockgraph.searches.walks import Arrays, Strategy, run_walks
+
+FIRST_CANDIDATES = 6
+KICKS_PER_NODE = 4
+FEWEST_KICKS = 200
+
+_STAGE = np.dtype(
+    [
+        ("walk", "i8"),
+        ("task", "i8"),
+        ("cursor", "i8"),
+        ("round", "i8"),
+        ("idle_rounds", "i8"),
+        ("score", "f8"),
+    ]
+)
+_DONE = -1
+
+
+class _Scratch(NamedTuple):
+    state: State
+    at: Ordering
+    saved: Records
+
+
+@dataclass(frozen=True)
+class OrderWalk(Strategy):
+    """Passes over the nodes until nothing changes, then a round of kicks, and so on."""
+
+    problem: Problem
+    seed: int
+    patience: int
+    repairs: ClassVar[bool] = True
+
+    def begin(self, walk: int) -> Arrays:
+        problem, size = self.problem, len(self.problem.ranked)
+        order = self._first_order(walk)
+        nodes = np.zeros(size, families.NODE)
+        nodes["position"][order] = np.arange(size)
+        arrays = {
+            "order": order,
+            "nodes": nodes,
+            "lists": np.zeros(size, families.LIST),
+            "bits": np.full((size, size, 2), -1, dtype=np.int8),
+            "draws": np.zeros((0, 5)),
+            "stage": np.array([(walk, REFIT, 0, 0, 0, -np.inf)], _STAGE),
+        }
+        ranked = problem.ranked
+        required = ranked[np.argwhere(problem.prior.required[np.ix_(ranked, ranked)].T)]
+        pairs = np.vstack([required, self._likely_pairs()]).astype(np.int64, order="C")
+        at = self._ordering(arrays, cache_size=1)
+        families.start_lists(at, problem.prior.log_odds, pairs, len(required))
+        nodes["value"] = -np.inf
+        return arrays
+
+    def _likely_pairs(self) -> Indices:
+        """(child, candidate) for each child's few best single parents."""
+        ranked, gains = self.problem.ranked, self.problem.gains
+        pairs = []
+        rows = np.arange(len(ranked))
+        left = gains[np.ix_(ranked, ranked)]
+        for _ in range(FIRST_CANDIDATES):
+            best = left.argmax(axis=1)
+            pairs.append(np.column_stack([rows, best])[left[rows, best] > 0])
+            left[rows, best] = -np.inf
+        return ranked[np.vstack(pairs)]
+
+    def _first_order(self, walk: int) -> Indices:
+        """Next comes the node that an earlier one explains best, which keeps chains in line."""
+        ranked, gains = self.problem.ranked, self.problem.gains
+        if walk:
+            ranked = self.random(walk).permutation(ranked)
+        order = np.empty_like(ranked)
+        pull, waiting = np.zeros(len(ranked), np.float32), np.ones(len(ranked), dtype=bool)
+        for position in range(len(ranked)):
+            best = pull.argmax()
+            order[position], waiting[best], pull[best] = ranked[best], False, -1
+            np.maximum(pull, gains[ranked, ranked[best]], out=pull, where=waiting)
+        required = self.problem.prior.required
+        return order[topological_order(required[np.ix_(order, order)])] if required.any() else order
+
+    def _ordering(self, arrays: Arrays, cache_size: int) -> Ordering:
+        size = len(arrays["order"])
+        return Ordering(
+            order=arrays["order"],
+            nodes=arrays["nodes"],
+            lists=arrays["lists"],
+            bits=arrays["bits"],
+            cache=np.zeros(cache_size, families.FAMILY),
+            indices=np.zeros(2 * SHORTLIST + size + 1, dtype=np.int32),
+            values=np.zeros(SHORTLIST + size),
+            max_parents=self.problem.prior.max_parents,
+            tolerance=self.problem.tolerance,
+        )
+
+    def new_scratch(self, arrays: Arrays) -> _Scratch:
+        at = self._ordering(arrays, 1 << max(16, (256 * len(arrays["order"])).bit_length()))
+        return _Scratch(self.problem.score.new_state(), at, arrays["nodes"].copy())
+
+    def step(self, arrays: Arrays, scratch: _Scratch, work: int) -> float:
+        stage, ranked = arrays["stage"][0], self.problem.ranked
+        task, cursor = int(stage["task"]), int(stage["cursor"])
+        todo = arrays["draws"] if task == KICK else ranked
+        part = todo[cursor : cursor + work]
+        if task == KICK:
+            kick(scratch.state, scratch.at, ranked, scratch.saved, part, self.repairs)
+        else:
+            visit(scratch.state, scratch.at, self.problem.prior.log_odds, ranked, task, part)
+        stage["cursor"] += work
+        if stage["cursor"] >= len(todo):
+            stage["task"], stage["cursor"] = self._next_task(arrays), 0
+        return 1.0 if stage["task"] == _DONE else 1 - 0.9 * 0.7 ** int(stage["round"]) - 1e-3
+
+    def _next_task(self, arrays: Arrays) -> int:
+        stage, nodes = arrays["stage"][0], arrays["nodes"]
+        if stage["task"] != REINSERT:
+            return {KICK: SCREEN, SCREEN: INTRODUCE, INTRODUCE: REFIT, REFIT: REINSERT}[
+                stage["task"]
+            ]
+        if nodes["dirty"].any():
+            return REINSERT
+        if (arrays["lists"]["screened"] != nodes["parents"]).any():
+            return SCREEN
+        return self._next_round(arrays)
+
+    def _next_round(self, arrays: Arrays) -> int:
+        stage, nodes = arrays["stage"][0], arrays["nodes"]
+        score = nodes["value"].sum()
+        improved = score > stage["score"] + 100 * self.problem.tolerance
+        stage["idle_rounds"] = 0 if improved else stage["idle_rounds"] + 1
+        stage["score"] = score
+        if stage["idle_rounds"] >= self.patience:
+            return _DONE
+        stage["round"] += 1
+        count = max(KICKS_PER_NODE * len(nodes), FEWEST_KICKS)
+        arrays["draws"] = self.random(stage["walk"], stage["round"]).random((count, 5))
+        arrays["draws"][:, -1] = 0
+        return KICK
+
+    def best(self, arrays: Arrays) -> tuple[float, Matrix]:
+        nodes = arrays["nodes"]
+        child, bit = np.nonzero((nodes["parents"][:, None] >> np.arange(SHORTLIST)) & 1)
+        has_edge = np.zeros((len(nodes), len(nodes)), dtype=bool)
+        has_edge[arrays["lists"]["candidates"][child, bit], child] = True
+        return max(float(nodes["value"].sum()), -1e300), has_edge
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrderSearch(Method):
+    """Search over orders.
+
+    Parameters
+    ----------
+    restarts
+        Further searches from random orders. They run side by side, and the best is kept.
+    patience
+        A search ends after so many rounds of kicks in a row bring no improvement.
+    """
+
+    name = "order"
+    restarts: int = 0
+    patience: int = 2
+
+    def __post_init__(self) -> None:
+        whole("restarts", self.restarts)
+        whole("patience", self.patience)
+
+    def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
+        return run_walks(OrderWalk(problem, run.seed, self.patience), 1 + self.restarts, run, self)
