@@ -43,7 +43,6 @@ def explore(diagram: Diagram, doubtful: Sequence[Edge] = ()) -> Explorer:
             {
                 "source": number[edge.source],
                 "target": number[edge.target],
-                "probability": 1 if edge.probability is None else edge.probability,
                 "weight": rounded(edge.weight),
                 "reported": k < len(diagram.graph.edges),
                 "colour": line.colour,

@@ -1,19 +1,17 @@
 """Each link of a network with its evidence, for the panel beside the drawing."""
 
-import math
 from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 
 from knockgraph.graphs.graph import Edge
+from knockgraph.network.edges import ODDS_TO_ORIENT
 from knockgraph.network.network import Network
 from knockgraph.reports.explorer import Explorer, Record, explore, rounded
 
 LEAST_PROBABILITY = 0.05
 DOUBTFUL_PER_NODE = 4
-# A doubtful link gets an arrowhead if one direction has this share of its probability.
-CLEAR_DIRECTION = 0.8
 MOST_RESPONSES = 5
 Z_95 = 1.96
 
@@ -32,6 +30,7 @@ def explore_network(network: Network) -> Explorer:
     rows = [*reported.itertuples(), *doubtful.itertuples()]
     for link, row in zip(explorer.data["links"], rows, strict=True):
         link.update(
+            probability=rounded(row.adjacency),
             forward=rounded(probabilities[link["source"], link["target"]]),
             reverse=rounded(probabilities[link["target"], link["source"]]),
             effect=[rounded(value) for value in (row.effect, row.effect_lower, row.effect_upper)],
@@ -39,15 +38,10 @@ def explore_network(network: Network) -> Explorer:
             responses=responses.of(row.target, to=row.source),
             reverse_responses=responses.of(row.source, to=row.target),
         )
+    explorer.data["measure"] = (
+        "frequency" if network.posterior.method == "bootstrap" else "probability"
+    )
     return explorer
-
-
-def slider_range(explorer: Explorer) -> tuple[float, float]:
-    """The least threshold, and the one to start at, which shows the whole reported network."""
-    links = explorer.data["links"]
-    weakest = min([0.5, *(link["probability"] for link in links if link["reported"])])
-    start = math.floor(100 * weakest) / 100
-    return min(LEAST_PROBABILITY, start), start
 
 
 def _doubtful(network: Network) -> pd.DataFrame:
@@ -60,7 +54,7 @@ def _doubtful(network: Network) -> pd.DataFrame:
 
 
 def _edge(row: pd.Series) -> Edge:
-    directed = bool(row.probability >= CLEAR_DIRECTION * row.adjacency)
+    directed = bool(row.probability >= ODDS_TO_ORIENT * (row.adjacency - row.probability))
     return Edge(
         row.source,
         row.target,

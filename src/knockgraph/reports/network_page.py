@@ -4,7 +4,7 @@ import pandas as pd
 
 from knockgraph.network.network import Network
 from knockgraph.reports.methods import network_methods
-from knockgraph.reports.network_links import Z_95, explore_network, slider_range
+from knockgraph.reports.network_links import LEAST_PROBABILITY, Z_95, explore_network
 from knockgraph.reports.page import render
 
 SUGGESTIONS = 5
@@ -14,9 +14,6 @@ DOUBTFUL_VERDICTS = ("failed", "unclear", "acts unseen")
 
 def network_page(network: Network, title: str | None) -> str:
     """The whole report."""
-    explorer = explore_network(network)
-    measure = "frequency" if network.posterior.method == "bootstrap" else "probability"
-    explorer.data["measure"] = measure
     evidence = network.evidence
     effects = _in_control_sd(evidence.total_effects(), network, "change", "se", "expected")
     effects = effects[effects["route"] != "target"]
@@ -25,10 +22,9 @@ def network_page(network: Network, title: str | None) -> str:
         "network",
         title=title or "Causal network",
         network=network,
-        explorer=explorer,
-        measure=measure,
-        slider=slider_range(explorer),
-        links=_links(network),
+        explorer=explore_network(network),
+        least_probability=LEAST_PROBABILITY,
+        links=network.edges[network.edges["in_network"]].reset_index(drop=True),
         control_rows=sum(
             rows
             for condition, rows in zip(network.conditions, network.rows_per_condition, strict=True)
@@ -44,15 +40,6 @@ def network_page(network: Network, title: str | None) -> str:
         suggestions=network.suggest(SUGGESTIONS),
         methods=network_methods(network),
     )
-
-
-def _links(network: Network) -> pd.DataFrame:
-    """The reported links, likeliest first, each with its position among the explorer's."""
-    links = network.edges[network.edges["in_network"]].assign(
-        position=range(len(network.graph.edges)),
-        support=[edge.probability for edge in network.graph.edges],
-    )
-    return links.sort_values("support", ascending=False, kind="stable")
 
 
 def _checks(network: Network) -> pd.DataFrame:

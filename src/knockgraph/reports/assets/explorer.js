@@ -11,7 +11,7 @@ function readGraph() {
     const [source, target] = [graph.nodes[link.source], graph.nodes[link.target]];
     Object.assign(link, { index, source, target });
   });
-  const strongestFirst = (a, b) => b.probability - a.probability || b.weight - a.weight;
+  const strongestFirst = (a, b) => (b.probability ?? 1) - (a.probability ?? 1) || b.weight - a.weight;
   for (const link of [...graph.links].sort(strongestFirst)) {
     for (const node of new Set([link.source, link.target])) node.links.push(link);
   }

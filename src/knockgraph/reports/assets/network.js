@@ -39,11 +39,11 @@ function describeGene(node) {
 function describeLink(link) {
   const { source, target } = link;
   const [effect, lower, upper] = link.effect;
-  const bar = (from, to, value) =>
+  const bar = (text, value) =>
     html(
       "div",
       { class: "chance" },
-      html("span", {}, `${from.name} → ${to.name}`),
+      html("span", {}, text),
       svg("svg", { "aria-hidden": true }, svg("rect", { width: `${100 * value}%`, height: "100%" })),
       html("b", {}, chance(value)),
     );
@@ -55,8 +55,9 @@ function describeLink(link) {
     explorer.linkHeading(link),
     !link.reported && html("p", { class: "muted" }, "Not part of the reported network"),
     html("h4", {}, graph.measure),
-    bar(source, target, link.forward),
-    bar(target, source, link.reverse),
+    bar(`${source.name} → ${target.name}`, link.forward),
+    bar(`${target.name} → ${source.name}`, link.reverse),
+    bar("No direct link", 1 - link.probability),
     effect !== null && [
       html("h4", {}, "Direct effect"),
       html(
