@@ -9,6 +9,7 @@ from knockgraph.errors import InputError, choose
 from knockgraph.graphs.equivalence import extend_to_dag
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.graphs.names import escape
+from knockgraph.tables.writing import csv_text
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -22,9 +23,9 @@ def graph_text(graph: Graph, format: str, edge_attributes: pd.DataFrame | None =
     Parameters
     ----------
     format
-        "graphml", "sif", "dot", "dagitty" or "modelstring" (bnlearn's).
+        "csv", "graphml", "sif", "dot", "dagitty" or "modelstring" (bnlearn's).
     edge_attributes
-        Further columns for GraphML and DOT, with a row for each of ``graph.edges``, in order.
+        Further columns for CSV, GraphML and DOT, with a row for each of ``graph.edges``, in order.
     """
     lines = choose("The format", format, FORMATS)(graph, _attributes(graph, edge_attributes))
     return "".join(f"{line}\n" for line in lines)
@@ -80,15 +81,17 @@ def _graphml(graph: Graph, attributes: Attributes) -> Iterator[str]:
     yield from nx.generate_graphml(_networkx(graph, attributes, escape), named_key_ids=True)
 
 
+def _isolated(graph: Graph) -> list[str]:
+    joined = {node for edge in graph.edges for node in (edge.source, edge.target)}
+    return [node for node in graph.nodes if node not in joined]
+
+
 def _sif(graph: Graph, _: Attributes) -> Iterator[str]:
     # In a file without a tab, other characters separate the fields.
     unsafe = '^["#]' if graph.edges else '^["#]|[ ,;]'
-    isolated = dict.fromkeys(graph.nodes)
     for edge in graph.edges:
         yield f"{escape(edge.source, unsafe)}\t{_interaction(edge)}\t{escape(edge.target, unsafe)}"
-        isolated.pop(edge.source, None)
-        isolated.pop(edge.target, None)
-    yield from (escape(node, unsafe) for node in isolated)
+    yield from (escape(node, unsafe) for node in _isolated(graph))
 
 
 def _quoted(value: object) -> str:
@@ -139,7 +142,18 @@ def _modelstring(graph: Graph, _: Attributes) -> Iterator[str]:
     )
 
 
+def _csv(graph: Graph, attributes: Attributes) -> Iterator[str]:
+    rows = [
+        {"source": edge.source, "target": edge.target} | row
+        for edge, row in zip(graph.edges, attributes, strict=True)
+    ]
+    rows += ({"source": node} for node in _isolated(graph))
+    table = pd.DataFrame(rows, columns=None if graph.edges else ["source", "target"], dtype=object)
+    yield csv_text(table).removesuffix("\n")
+
+
 FORMATS = {
+    "csv": _csv,
     "graphml": _graphml,
     "sif": _sif,
     "dot": _dot,

@@ -1,0 +1,104 @@
+"""knockgraph simulate"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from knockgraph.cli.console import say
+from knockgraph.cli.experiments import Words
+
+FILES = ("data.csv", "design.csv", "truth.csv")
+
+
+def simulate(
+    network: str,
+    /,
+    *,
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    rows: int = 500,
+    per_target: int | None = None,
+    targets: Words = (),
+    kind: Literal["hard", "soft"] | None = None,
+    direction: Literal["down", "up"] | None = None,
+    strength: float | None = None,
+    genes: int | None = None,
+    degree: float | None = None,
+    states: int | None = None,
+    hidden: float | None = None,
+    counts: Annotated[bool, Parameter(negative=())] = False,
+    seed: int = 0,
+) -> None:
+    """Draw data from a known network, and write data.csv, design.csv and truth.csv.
+
+    Parameters
+    ----------
+    network
+        example, sprinkler, random, random-discrete, a BIF file, NAME_edges.csv beside
+        NAME_nodes.csv, or a file with any other DAG.
+    out
+        The folder to write to.
+    rows
+        The number of unperturbed rows.
+    per_target
+        The number of rows in each perturbed condition; 100 by default.
+    targets
+        all, none, or the conditions, each a gene or A+B. By default all genes of a random network,
+        eight of the example, and none of any other.
+    kind
+        soft (the default) leaves a target's parents acting; hard cuts them off.
+    direction
+        Which way targets are pushed; down by default.
+    strength
+        The push, in SDs of a continuous target or as the odds that a discrete one is forced; 3 by
+        default.
+    genes
+        The size of a random network; 20 by default.
+    degree
+        Its mean number of neighbours; 2 by default.
+    states
+        The states of each gene of a random discrete network; 3 by default.
+    hidden
+        The size of unmeasured cell states that act on all genes, relative to a gene's own noise.
+    counts
+        Write single-cell-like counts instead of exact levels.
+    seed
+        The same seed gives the same files.
+    """
+    from knockgraph.files import check_folder, write_folder
+    from knockgraph.simulation import api
+    from knockgraph.simulation.networks import NAMED, csv_pair
+    from knockgraph.tables.writing import csv_text
+
+    inputs = [] if network in NAMED or "->" in network else csv_pair(network) or [Path(network)]
+    check_folder(out, inputs, FILES)
+    options: dict[str, Any] = {
+        "targets": targets[0] if len(targets) == 1 else targets or None,
+        "strength": strength,
+        "genes": genes,
+        "degree": degree,
+        "states": states,
+        "hidden": hidden,
+        "counts": counts or None,
+    }
+    screen = api.simulate(
+        network,
+        rows=rows,
+        per_target=per_target,
+        kind=kind,
+        direction=direction,
+        seed=seed,
+        **{name: value for name, value in options.items() if value is not None},
+    )
+    tables = (screen.table, screen.design, screen.truth)
+    texts = (csv_text(table, float_format="%.6g") for table in tables)
+    write_folder(out, dict(zip(FILES, texts, strict=True)), inputs)
+
+    say(
+        f"Drew {len(screen.table):,} rows from a network of {len(screen.graph.nodes):,} genes and "
+        f"{len(screen.graph.edges):,} arrows, and wrote {', '.join(FILES)} in {out}."
+    )
+    data, design, result = (str(out / name) for name in (*FILES[:2], "learned"))
+    learn = ["learn", data, "--targets", api.LABELS, "--design", design, "-o", result]
+    say(f"To learn it back: knockgraph {shlex.join(learn)}")

@@ -1,0 +1,200 @@
+"""`simulate`: a screen whose true network is known."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knockgraph.data.dataset import Condition, Dataset, Direction, Kind, Target
+from knockgraph.data.reading import read
+from knockgraph.errors import InputError, choose, did_you_mean, listing
+from knockgraph.graphs.classes import Targets, targets_of
+from knockgraph.graphs.graph import Graph
+from knockgraph.graphs.reading import GraphSource
+from knockgraph.options import Options, whole
+from knockgraph.simulation.networks import (
+    EXAMPLE_TARGETS,
+    NAMED,
+    KnownNetwork,
+    LinearNetwork,
+    given_network,
+)
+from knockgraph.simulation.sampling import Plan, draw_discrete, draw_linear
+
+LABELS = "condition"
+MAX_VALUES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """A simulated screen.
+
+    Attributes
+    ----------
+    table
+        A row per sample: its ``condition``, then a column per gene.
+    design
+        condition, target, kind and direction.
+    network
+        The parameters that the rows were drawn from.
+    """
+
+    table: pd.DataFrame
+    design: pd.DataFrame
+    network: KnownNetwork
+
+    def __repr__(self) -> str:
+        return (
+            f"Simulation({len(self.table):,} rows, {len(self.graph.nodes):,} genes, "
+            f"{len(self.graph.edges):,} edges, {self.design[LABELS].nunique():,} conditions)"
+        )
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The true graph, with its isolated genes."""
+        return self.network.graph
+
+    @cached_property
+    def truth(self) -> pd.DataFrame:
+        """The true edges: source, target and, in a linear network, effect."""
+        truth = self.graph.table()[["source", "target"]]
+        if not isinstance(self.network, LinearNetwork):
+            return truth
+        effects = self.network.effects
+        return truth.assign(effect=[effects[e.target][e.source] for e in self.graph.edges])
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The table with its design, ready for `learn`."""
+        discrete = not isinstance(self.network, LinearNetwork)
+        return read(self.table, targets=LABELS, design=self.design, discrete=discrete)
+
+
+def simulate(
+    network: GraphSource = "example",
+    *,
+    rows: int = 500,
+    per_target: int | None = None,
+    targets: Targets | None = None,
+    kind: Kind | None = None,
+    direction: Direction | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Simulation:
+    """Draw a screen from a known network.
+
+    Parameters
+    ----------
+    network
+        "example" (a signalling cascade of 12 genes), "sprinkler", "random" (linear Gaussian),
+        "random-discrete", a BIF file, one of a pair NAME_nodes.csv and NAME_edges.csv, or any DAG
+        that `read_graph` takes, which gets random linear effects of its edges' signs.
+    rows
+        The number of unperturbed rows.
+    per_target
+        The number of rows in each perturbed condition; 100 by default.
+    targets
+        "all", "none" or the conditions, each a gene or "A+B". By default all genes of a random
+        network, eight of the example, and none of any other.
+    kind
+        "soft" (the default) pushes a target and leaves its parents acting; "hard" cuts them off.
+    direction
+        "down" (the default) or "up". For a discrete gene, its lowest or its highest state.
+    **options
+        ``genes=20`` and ``degree=2`` (the mean number of neighbours) for a random network, and
+        ``states=3`` for a discrete one. ``strength=3``: the push, in SDs of a continuous target or
+        as the odds that a discrete one is forced. For a linear network, ``hidden=0``: the size of
+        unmeasured cell states that act on all genes, relative to each gene's own noise; and
+        ``counts=True``: Poisson counts at varying depth, with the levels as log rates.
+
+    Examples
+    --------
+    >>> simulate("example")
+    Simulation(1,300 rows, 12 genes, 13 edges, 9 conditions)
+    """
+    given, rng = Options(options), np.random.default_rng(whole("seed", seed))
+    name = network if isinstance(network, str) and network in NAMED else None
+    if name:
+        known = NAMED[name](rng, **given.take(NAMED[name]))
+    else:
+        _refuse_misspelt(network)
+        known = given_network(network, rng)
+    draw: Any = draw_linear if isinstance(known, LinearNetwork) else draw_discrete
+    settings = given.take(draw)
+    given.refuse_rest(f"the {name} network" if name else "this network")
+
+    genes = known.graph.nodes
+    if targets is None:
+        targets = {"example": EXAMPLE_TARGETS, "random": "all", "random-discrete": "all"}.get(
+            name or "", "none"
+        )
+    perturbed = _conditions(genes, targets, kind or "soft", direction or "down")
+    about_targets = {"per_target": per_target, "kind": kind, "direction": direction}
+    for option, value in (about_targets | {"strength": options.get("strength")}).items():
+        if value is not None and not perturbed:
+            raise InputError(f"{option} applies only to perturbed rows. Name some targets, or all.")
+    each = 100 if per_target is None else whole("per_target", per_target, least=1)
+    sizes = dict.fromkeys(perturbed, each)
+    if whole("rows", rows, least=0 if perturbed else 1):
+        sizes = {Condition("control"): rows} | sizes
+
+    table = draw(known, _plan(sizes, genes), rng, **settings)
+    table.insert(0, LABELS, np.repeat([c.label for c in sizes], list(sizes.values())))
+    return Simulation(table, _design(sizes), known)
+
+
+def _refuse_misspelt(network: GraphSource) -> None:
+    is_word = isinstance(network, str) and network.replace("-", "").replace("_", "").isalpha()
+    if is_word and not os.path.exists(network):  # noqa: PTH110
+        raise InputError(
+            f"The network {network!r} is neither a file nor one of {listing(NAMED)}."
+            f"{did_you_mean(network, NAMED)}"
+        )
+
+
+def _conditions(
+    genes: tuple[str, ...], targets: Targets, kind: Kind, direction: Direction
+) -> list[Condition]:
+    choose("kind", kind, dict.fromkeys(("hard", "soft")))
+    choose("direction", direction, dict.fromkeys(("down", "up")))
+    if isinstance(targets, str):
+        targets = {"all": genes, "none": ()}.get(targets, [targets])
+    known = set(genes)
+    groups = (tuple(dict.fromkeys(targets_of(label, known))) for label in targets)
+    return [
+        Condition("+".join(group), tuple(Target(gene, kind, direction) for gene in group))
+        for group in groups
+        if group
+    ]
+
+
+def _plan(sizes: dict[Condition, int], genes: tuple[str, ...]) -> Plan:
+    if LABELS in genes or len({condition.label for condition in sizes}) < len(sizes):
+        raise InputError(
+            f"A gene's name clashes with {LABELS!r} or a condition's label. Rename it."
+        )
+    if (values := sum(sizes.values()) * len(genes)) > MAX_VALUES:
+        raise InputError(
+            f"That would be {values:,} values, and the limit is {MAX_VALUES:,}. "
+            "Ask for fewer rows, targets or genes."
+        )
+    start, hits = 0, defaultdict(list)
+    for condition, size in sizes.items():
+        for target in condition.targets:
+            hits[target.name].append((slice(start, start + size), target))
+        start += size
+    return Plan(start, hits)
+
+
+def _design(sizes: dict[Condition, int]) -> pd.DataFrame:
+    rows = [
+        row
+        for c in sizes
+        for row in [(c.label, t.name, t.kind, t.direction) for t in c.targets]
+        or [(c.label, "", "", "")]
+    ]
+    return pd.DataFrame(rows, columns=[LABELS, "target", "kind", "direction"])

@@ -1,0 +1,212 @@
+"""Known networks: two named ones, random ones, and those in files."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from knockgraph.errors import InputError
+from knockgraph.graphs.bif import DiscreteNetwork
+from knockgraph.graphs.classes import member_of
+from knockgraph.graphs.dag import topological_order
+from knockgraph.graphs.graph import Edge, Graph
+from knockgraph.graphs.reading import GraphSource, read_bif, read_graph, suffix_of
+from knockgraph.options import positive, whole
+from knockgraph.tables.reading import read_table
+
+MAX_GENES = 20_000
+MAX_DEGREE = 50
+MAX_STATES = 6
+MAX_DISCRETE_PARENTS = 4
+PILOT_ROWS = 1_000
+"""Unperturbed rows that are drawn only to measure each gene's mean and spread."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearNetwork:
+    """Each gene is its intercept, plus ``effects[gene][parent]`` times each parent, plus noise."""
+
+    intercepts: Mapping[str, float]
+    noise_sds: Mapping[str, float]
+    effects: Mapping[str, Mapping[str, float]]
+
+    @property
+    def graph(self) -> Graph:
+        edges = (
+            Edge(parent, gene, sign=1 if effect > 0 else -1)
+            for gene, effects in self.effects.items()
+            for parent, effect in effects.items()
+        )
+        return Graph(tuple(self.intercepts), tuple(edges))
+
+
+KnownNetwork = LinearNetwork | DiscreteNetwork
+
+EXAMPLE_TARGETS = ("NF1", "KRAS", "PIK3CA", "PTEN", "AKT1", "RAF1", "MAPK1", "MYC")
+
+
+def not_negative(name: str, value: float) -> float:
+    return 0.0 if value == 0 else positive(name, value)
+
+
+def example(_: Generator) -> LinearNetwork:
+    """A cascade after growth factor signalling, in log2 units. The numbers are invented."""
+    effects: dict[str, dict[str, float]] = {
+        "EGF": {},
+        "EGFR": {"EGF": 0.8},
+        "NF1": {},
+        "KRAS": {"EGFR": 0.7, "NF1": -0.6},
+        "PIK3CA": {"EGFR": 0.7},
+        "PTEN": {},
+        "AKT1": {"PIK3CA": 0.8, "PTEN": -0.7},
+        "RAF1": {"KRAS": 0.8, "AKT1": -0.4},
+        "MAPK1": {"RAF1": 0.9},
+        "MYC": {"MAPK1": 0.7},
+        "FOXO3": {"AKT1": -0.7},
+        "CCND1": {"MYC": 0.7, "FOXO3": -0.5},
+    }
+    mean = 8.0
+    intercepts = {gene: mean * (1 - sum(own.values())) for gene, own in effects.items()}
+    return LinearNetwork(intercepts, dict.fromkeys(effects, 0.4), effects)
+
+
+def sprinkler(_: Generator) -> DiscreteNetwork:
+    """Pearl's five variables, with probabilities of our own."""
+    families = {
+        "season": (("summer", "winter"), (), 0.5),
+        "rain": (("no", "yes"), ("season",), [0.2, 0.7]),
+        "sprinkler": (("off", "on"), ("season",), [0.7, 0.2]),
+        "wet": (("no", "yes"), ("rain", "sprinkler"), [[0.05, 0.85], [0.9, 0.98]]),
+        "slippery": (("no", "yes"), ("wet",), [0.05, 0.8]),
+    }
+    second = {name: np.array(family[2]) for name, family in families.items()}
+    return DiscreteNetwork(
+        states={name: family[0] for name, family in families.items()},
+        parents={name: family[1] for name, family in families.items()},
+        tables={name: np.stack([1 - p, p], axis=-1) for name, p in second.items()},
+    )
+
+
+def _random_parents(rng: Generator, genes: int, degree: float) -> dict[str, list[str]]:
+    """A DAG in which every pair is equally likely to be joined, and names hide the order."""
+    genes, degree = whole("genes", genes, least=2), not_negative("degree", degree)
+    if genes > MAX_GENES or degree > MAX_DEGREE:
+        raise InputError(f"The limits are {MAX_GENES:,} genes and a degree of {MAX_DEGREE}.")
+    order = rng.permutation(genes)
+    parents: dict[str, list[str]] = {f"G{k + 1}": [] for k in range(genes)}
+    for place, gene in enumerate(order):
+        count = rng.binomial(place, min(1, degree / (genes - 1)))
+        parents[f"G{gene + 1}"] = [f"G{k + 1}" for k in rng.choice(order[:place], count, False)]
+    return parents
+
+
+def random_linear(rng: Generator, *, genes: int = 20, degree: float = 2.0) -> LinearNetwork:
+    parents = _random_parents(rng, genes, degree)
+    edges = (
+        Edge(parent, gene, sign=int(rng.choice([-1, 1])))
+        for gene in parents
+        for parent in parents[gene]
+    )
+    return _with_random_effects(Graph(tuple(parents), tuple(edges)), rng)
+
+
+def _with_random_effects(graph: Graph, rng: Generator) -> LinearNetwork:
+    """Every gene gets a random spread, so that variances do not give the causal order away."""
+    into: dict[str, list[Edge]] = {gene: [] for gene in graph.nodes}
+    for edge in graph.edges:
+        into[edge.target].append(edge)
+    spread = dict(zip(graph.nodes, np.exp(rng.uniform(-1, 1, len(into))), strict=True))
+    pilot, noise_sds, effects = {}, {}, {}
+    for gene in (graph.nodes[k] for k in topological_order(graph.has_edge())):
+        pulls = {edge.source: edge.sign * rng.uniform(0.5, 1) for edge in into[gene]}
+        level = rng.standard_normal(PILOT_ROWS) + sum(w * pilot[p] for p, w in pulls.items())
+        pilot[gene], noise_sds[gene] = level / level.std(), spread[gene] / level.std()
+        effects[gene] = {p: w * noise_sds[gene] / spread[p] for p, w in pulls.items()}
+    return LinearNetwork(dict.fromkeys(graph.nodes, 0.0), noise_sds, effects)
+
+
+def random_discrete(
+    rng: Generator, *, genes: int = 20, degree: float = 2.0, states: int = 3
+) -> DiscreteNetwork:
+    """Each parent tilts its child towards the high or the low states."""
+    if whole("states", states, least=2) > MAX_STATES:
+        raise InputError(f"states is {states}, and the limit is {MAX_STATES}.")
+    drawn = _random_parents(rng, genes, degree)
+    parents = {gene: tuple(own[:MAX_DISCRETE_PARENTS]) for gene, own in drawn.items()}
+    levels = np.linspace(-1, 1, states)
+    tables = {}
+    for gene, own in parents.items():
+        tilt = np.array(rng.uniform(-0.3, 0.3))
+        for _ in own:
+            tilt = np.add.outer(tilt, rng.choice([-1, 1]) * rng.uniform(0.6, 1.2) * levels)
+        odds = np.exp(np.multiply.outer(tilt, levels))
+        tables[gene] = odds / odds.sum(axis=-1, keepdims=True)
+    names = tuple(str(state + 1) for state in range(states))
+    return DiscreteNetwork(dict.fromkeys(parents, names), parents, tables)
+
+
+NAMED = {
+    "example": example,
+    "sprinkler": sprinkler,
+    "random": random_linear,
+    "random-discrete": random_discrete,
+}
+
+
+def csv_pair(path: str | os.PathLike[str]) -> tuple[Path, Path] | None:
+    """NAME_nodes.csv and NAME_edges.csv, if the path is one of them and both exist."""
+    stem = Path(path).name.removesuffix("_nodes.csv").removesuffix("_edges.csv")
+    if stem == Path(path).name:
+        return None
+    nodes, edges = (Path(path).with_name(f"{stem}_{part}.csv") for part in ("nodes", "edges"))
+    return (nodes, edges) if nodes.is_file() and edges.is_file() else None
+
+
+def given_network(source: GraphSource, rng: Generator) -> KnownNetwork:
+    """A network with its own parameters, or any other DAG with random ones of its signs."""
+    if isinstance(source, LinearNetwork | DiscreteNetwork):
+        return source
+    if isinstance(source, str | os.PathLike):
+        if suffix_of(source) == ".bif":
+            return read_bif(source)
+        if pair := csv_pair(source):
+            return _read_linear(*pair)
+    graph = read_graph(source)
+    if not 0 < len(graph.nodes) <= MAX_GENES:
+        raise InputError(f"The graph has {len(graph.nodes):,} nodes, not 1 to {MAX_GENES:,}.")
+    dag, position = member_of(graph), {gene: k for k, gene in enumerate(graph.nodes)}
+    edges = (
+        e if dag[position[e.source], position[e.target]] else Edge(e.target, e.source, sign=e.sign)
+        for e in graph.edges
+    )
+    directed = tuple(replace(edge, directed=True) for edge in edges)
+    return _with_random_effects(Graph(graph.nodes, directed), rng)
+
+
+def _read_linear(nodes_path: Path, edges_path: Path) -> LinearNetwork:
+    nodes = read_table(nodes_path, expect=("node", "intercept", "variance"))
+    edges = read_table(edges_path, expect=("source", "target", "coefficient"))
+    intercepts, noise_sds = {}, {}
+    columns = nodes.text("node"), nodes.numbers("intercept"), nodes.numbers("variance")
+    for row, (gene, intercept, variance) in enumerate(zip(*columns, strict=True)):
+        if not gene or gene in intercepts or np.isnan(intercept) or not variance > 0:
+            raise InputError(
+                f"{nodes.place(row)}: {gene!r} needs one row, with an intercept and a variance "
+                "above zero."
+            )
+        intercepts[gene], noise_sds[gene] = intercept, np.sqrt(variance)
+    effects: dict[str, dict[str, float]] = {gene: {} for gene in intercepts}
+    links = edges.text("source"), edges.text("target"), edges.numbers("coefficient")
+    for row, (parent, gene, effect) in enumerate(zip(*links, strict=True)):
+        if not {parent, gene} <= effects.keys() or parent in effects[gene] or not abs(effect) > 0:
+            raise InputError(
+                f"{edges.place(row)}: {parent} -> {gene} needs one row, with a coefficient other "
+                f"than zero, and both genes must be in {nodes_path}."
+            )
+        effects[gene][parent] = effect
+    network = LinearNetwork(intercepts, noise_sds, effects)
+    network.graph.refuse_cycle("Data can be drawn only from a graph without cycles.")
+    return network

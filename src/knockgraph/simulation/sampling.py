@@ -1,0 +1,103 @@
+"""Rows drawn from a known network, parents first, under hard and soft interventions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from knockgraph.data.dataset import Target
+from knockgraph.errors import InputError
+from knockgraph.graphs.bif import DiscreteNetwork
+from knockgraph.graphs.dag import topological_order
+from knockgraph.graphs.graph import Graph
+from knockgraph.simulation.networks import PILOT_ROWS, LinearNetwork, not_negative
+
+STRENGTH = 3.0
+_HIDDEN_STATES = 3
+_HARD_NOISE = 0.1
+_LOG_RATE_SD = 0.5
+_LOG_DEPTH_SD = 0.3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How many rows to draw, and for each gene the rows in which it is a target."""
+
+    rows: int
+    hits: Mapping[str, Sequence[tuple[slice, Target]]]
+
+
+def _parents_first(graph: Graph) -> Iterator[str]:
+    return (graph.nodes[k] for k in topological_order(graph.has_edge()))
+
+
+def draw_linear(
+    network: LinearNetwork,
+    plan: Plan,
+    rng: Generator,
+    *,
+    strength: float = STRENGTH,
+    hidden: float = 0.0,
+    counts: bool = False,
+) -> pd.DataFrame:
+    """A soft intervention shifts its target by ``strength`` SDs; a hard one holds it there."""
+    strength, hidden = not_negative("strength", strength), not_negative("hidden", hidden)
+    rows, pilot = plan.rows + PILOT_ROWS, slice(plan.rows, None)
+    cell_states = rng.standard_normal((rows, _HIDDEN_STATES))
+    levels: dict[str, NDArray[np.float64]] = {}
+    for gene in _parents_first(network.graph):
+        loadings = hidden * rng.standard_normal(_HIDDEN_STATES) / np.sqrt(_HIDDEN_STATES)
+        noise = rng.standard_normal(rows)
+        level = network.intercepts[gene] + network.noise_sds[gene] * (
+            noise + cell_states @ loadings
+        )
+        for parent, effect in network.effects[gene].items():
+            level += effect * levels[parent]
+        mean, sd = level[pilot].mean(), level[pilot].std()
+        for hit, target in plan.hits.get(gene, ()):
+            if target.kind == "hard":
+                level[hit] = mean + _HARD_NOISE * sd * noise[hit]
+            level[hit] += strength * sd * (1 if target.direction == "up" else -1)
+        levels[gene] = level
+    if not counts:
+        return pd.DataFrame({gene: levels[gene][: plan.rows] for gene in network.intercepts})
+
+    log_depth = _LOG_DEPTH_SD * rng.standard_normal(plan.rows)
+    reads = {}
+    for gene in network.intercepts:
+        level = levels.pop(gene)
+        standard = (level[: plan.rows] - level[pilot].mean()) / level[pilot].std()
+        log_rate = rng.uniform(0.5, 3) + _LOG_RATE_SD * standard + log_depth
+        reads[gene] = rng.poisson(np.exp(np.minimum(log_rate, 20)))
+    return pd.DataFrame(reads)
+
+
+def draw_discrete(
+    network: DiscreteNetwork, plan: Plan, rng: Generator, *, strength: float | None = None
+) -> pd.DataFrame:
+    """A hard intervention sets the lowest or highest state; a soft one adds weight to it.
+
+    That is the push of Markowetz's model: p becomes (p + strength) / (1 + strength).
+    """
+    if strength is not None and all(t.kind == "hard" for h in plan.hits.values() for _, t in h):
+        raise InputError("In a discrete network, strength applies only to soft interventions.")
+    push = STRENGTH if strength is None else not_negative("strength", strength)
+    codes: dict[str, NDArray[np.integer]] = {}
+    for gene in _parents_first(network.graph):
+        below = network.tables[gene].cumsum(axis=-1)[..., :-1]
+        thresholds = below[tuple(codes[parent] for parent in network.parents[gene])]
+        code = (rng.random((plan.rows, 1)) >= thresholds).sum(axis=1, dtype=np.int32)
+        for hit, target in plan.hits.get(gene, ()):
+            chance = 1 if target.kind == "hard" else push / (1 + push)
+            forced = rng.random(hit.stop - hit.start) < chance
+            code[hit][forced] = len(network.states[gene]) - 1 if target.direction == "up" else 0
+        codes[gene] = code
+    return pd.DataFrame(
+        {
+            gene: pd.Categorical.from_codes(codes[gene], states, ordered=True)
+            for gene, states in network.states.items()
+        }
+    )
