@@ -63,11 +63,13 @@ def _remove_factors(covariance: Floats, rows: float) -> tuple[int, Floats, float
             count, cleared, typical = trial, candidate, left
         elif trial > count + 2:
             break
-    return count, cleared, max(typical - 1 / rows, 0) if count else 0.0
+    if count == 0:
+        return 0, covariance, 0.0
+    return count, _nearest_covariance(cleared), max(typical - 1 / rows, 0)
 
 
 def _typical_correlation(covariance: Floats) -> float:
-    varies = covariance.diagonal() > 0
+    varies = covariance.diagonal() > 1e-12
     sd = np.sqrt(covariance.diagonal()[varies])
     correlation = covariance[np.ix_(varies, varies)] / np.outer(sd, sd)
     return robust_variance(correlation[np.triu_indices(len(sd), 1)])
@@ -88,8 +90,11 @@ def _most_factors(covariance: Floats, rows: float) -> int:
     most = min(MOST_FACTORS, len(varying) // GENES_PER_FACTOR, int(rows) // 10)
     if most == 0:
         return 0
-    values, vectors = _leading(covariance, most)
-    count = int((values > (1 + np.sqrt(len(varying) / rows)) ** 2).sum())
+    values, vectors = _leading(covariance, most + 1)
+    # The network's own components form a slope without steps; hidden states stand above it.
+    above_noise = values[:-1] > (1 + np.sqrt(len(varying) / rows)) ** 2
+    steps = np.flatnonzero(above_noise & (values[:-1] > 1.25 * values[1:]))
+    count = int(steps[-1]) + 1 if len(steps) else 0
     if count == 0:
         return 0
     values, vectors = values[:count], vectors[:, :count]
@@ -116,20 +121,30 @@ def _most_factors(covariance: Floats, rows: float) -> int:
 
 
 def _without_factors(covariance: Floats, count: int) -> Floats:
-    """The expected covariance given the factors, fitted by EM for factor analysis."""
-    values, vectors = _leading(covariance, count)
-    loadings = vectors * np.sqrt(np.maximum(values - 1, 0.1))
-    floor = np.where(covariance.diagonal() > 0, 0.02 * covariance.diagonal(), 1)
-    for _ in range(50):
-        unique = np.maximum(covariance.diagonal() - (loadings**2).sum(axis=1), floor)
-        weighted = loadings / unique[:, None]
-        uncertainty = np.linalg.inv(np.eye(count) + loadings.T @ weighted)
-        scores = weighted @ uncertainty
-        cross = covariance @ scores
-        loadings = linalg.solve_triangular(
-            np.linalg.cholesky(uncertainty + scores.T @ cross), cross.T, lower=True
-        ).T
-    return covariance - loadings @ loadings.T
+    """Subtract a low-rank part that is fitted to the bulk of the pairs.
+
+    Pairs that stand out are linked by the network, and would bend the factors towards them.
+    """
+    values, basis = _leading(covariance, count)
+    common = (basis * np.maximum(values - 1, 0)) @ basis.T
+    varies = covariance.diagonal() > 0
+    for step in range(30):
+        residual = covariance - common
+        if step % 5 == 0:
+            limit = 3 * robust_variance(residual[varies][:, varies].ravel()) ** 0.5
+        target = common + residual * (np.abs(residual) < limit)
+        np.fill_diagonal(target, np.minimum(common.diagonal(), 0.95 * covariance.diagonal()))
+        basis = np.linalg.qr(target @ basis)[0]
+        values, rotation = np.linalg.eigh(basis.T @ target @ basis)
+        basis = basis @ rotation
+        common = (basis * np.maximum(values, 0)) @ basis.T
+    return covariance - common
+
+
+def _nearest_covariance(matrix: Floats) -> Floats:
+    varies = matrix.diagonal() != 0
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 0.01)) @ vectors.T * np.outer(varies, varies)
 
 
 def _leaks(covariance: Floats, neighbours: list[list[int]]) -> Floats:
