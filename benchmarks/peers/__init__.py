@@ -1,0 +1,1 @@
+"""knockgraph beside its peers, on the same data: ``python -m benchmarks.peers``."""
