@@ -89,7 +89,7 @@ def check_inference(
 
 def _default_budget(nodes: int) -> Budget:
     sweeps = 32 * math.ceil(40 * max(1.0, 100 / nodes) ** 1.5)
-    return Budget(chains=4, max_sweeps=sweeps, tolerance=0.01 if nodes <= 25 else 0.025)
+    return Budget(chains=4, max_sweeps=sweeps, tolerance=min(max(nodes, 10), 50) / 2000)
 
 
 def _too_large(work: Workload, limit: Workload) -> str:

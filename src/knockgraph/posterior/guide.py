@@ -5,6 +5,7 @@ that is no candidate keeps its full probability. Once the chains have seen it, i
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from knockgraph.compiled import kernel
 from knockgraph.posterior.subset_sums import Floats, Masks
-from knockgraph.posterior.target import Target, parts_of, weigh
+from knockgraph.posterior.target import Target, in_parts, weigh
 from knockgraph.running import Run
 from knockgraph.scores.base import MOST_PARENTS, Score
 from knockgraph.scores.dispatch import Indices, State
@@ -23,6 +24,9 @@ CANDIDATES = 12
 
 _WORTH_LISTING = -5.0
 """A family stays off the menu if dropping parents raises its log weight by more than this."""
+
+_THOROUGH_NODES = 16
+"""Up to this size every set of candidates is scored, which finds parents that only act jointly."""
 
 _LINKED = 0.02
 """Arrows at least this probable decide which nodes are near each other."""
@@ -55,14 +59,32 @@ class Guide(NamedTuple):
     menu_weights: Floats
 
 
-def make_guide(score: Score, target: Target, affinity: Floats, seen: Floats, run: Run) -> Guide:
-    """Proposals that suit the probabilities ``seen[child, parent]``."""
+class _Listing(NamedTuple):
+    """All that a menu depends on: each family has the ``fixed`` parents, and some candidates.
+
+    Every subset of the mask ``thorough`` is scored, however poor its own subsets are.
+    """
+
+    child: int
+    fixed: tuple[int, ...]
+    candidates: tuple[int, ...]
+    thorough: int
+
+
+Menus = dict[_Listing, tuple[Masks, Floats]]
+
+
+def make_guide(
+    score: Score, target: Target, affinity: Floats, seen: Floats, menus: Menus, run: Run
+) -> Guide:
+    """Proposals that suit the probabilities ``seen[child, parent]``. ``menus`` is a cache."""
     optional = np.isfinite(target.log_odds) & ~target.required
     candidates, nearness = _choose_candidates(optional, affinity, seen)
-    usual = (seen > 0.5) | target.required
-    tasks = [(part, candidates[part], usual[part]) for part in parts_of(target)]
-    menus = [menu for part in run.map(partial(_menus, score, target), tasks) for menu in part]
-    masks, weights = zip(*menus, strict=True)
+    listings = _listings(candidates, (seen > 0.5) | target.required)
+    missing = [listing for listing in listings if listing not in menus]
+    for found in run.map(partial(_make_menus, score, target), in_parts(missing)):
+        menus.update(found)
+    masks, weights = zip(*(menus[listing] for listing in listings), strict=True)
     doubt = seen * (1 - seen)
     focus = np.sqrt(0.02 + doubt.sum(axis=0) + doubt.sum(axis=1)) * optional.any(axis=1)
     return Guide(
@@ -100,34 +122,44 @@ def _choose_candidates(
     near += 0.002 * np.log1p(np.maximum(np.nan_to_num(affinity, posinf=0.0), 0.0))
     near = np.where(optional, near + 0.001, -1.0).astype(np.float32)
     best = np.argsort(-near, axis=1, kind="stable")[:, :CANDIDATES]
+    # In a fixed order with the padding last, so that the same candidates have the same menu.
+    padding = np.take_along_axis(near, best, axis=1) < 0
+    best = np.take_along_axis(best, np.lexsort((best, padding)), axis=1)
     nearness = np.take_along_axis(near, best, axis=1).astype(np.float64)
     candidates = np.where(nearness > 0, best, -1).astype(np.int32)
     return candidates, np.where(optional.any(axis=1)[best], nearness, 0.0)
 
 
-def _menus(
-    score: Score, target: Target, task: tuple[range, Indices, NDArray[np.bool_]]
-) -> list[tuple[Masks, Floats]]:
-    state, menus = score.new_state(), []
-    for child, padded, usual in zip(*task, strict=True):
-        candidates, others = padded[padded >= 0], usual.copy()
-        others[candidates] = False
-        parents = np.concatenate([np.flatnonzero(others), candidates]).astype(np.int32)
-        favourite = int((usual[candidates] << np.arange(len(candidates))).sum())
-        weights = _weigh_subsets(state, target, child, parents, candidates, favourite)
+def _listings(candidates: Indices, usual: NDArray[np.bool_]) -> list[_Listing]:
+    listings = []
+    for child, padded in enumerate(candidates.tolist()):
+        own = tuple(node for node in padded if node >= 0)
+        fixed = tuple(node for node in np.flatnonzero(usual[child]).tolist() if node not in own)
+        affordable = len(usual) <= _THOROUGH_NODES
+        thorough = sum(1 << bit for bit, node in enumerate(own) if affordable or usual[child, node])
+        listings.append(_Listing(child, fixed, own, thorough))
+    return listings
+
+
+def _make_menus(score: Score, target: Target, listings: Sequence[_Listing]) -> Menus:
+    state, menus = score.new_state(), {}
+    for listing in listings:
+        child, fixed, candidates, thorough = listing
+        parents = np.array(fixed + candidates, dtype=np.int32)
+        weights = _weigh_subsets(state, target, child, parents, parents[len(fixed) :].copy(), thorough)
         masks = np.flatnonzero(np.isfinite(weights))
-        menus.append((masks.astype(np.int32), weights[masks] - weights.max()))
+        menus[listing] = masks.astype(np.int32), weights[masks] - weights.max()
     return menus
 
 
 @kernel
 def _weigh_subsets(
-    state: State, target: Target, child: int, parents: Indices, candidates: Indices, favourite: int
+    state: State, target: Target, child: int, parents: Indices, candidates: Indices, thorough: int
 ) -> Floats:
     """The log weight of each set of candidates that is worth listing, and -inf for the rest.
 
     ``parents`` starts with those that every family has, and has room for all candidates. A set is
-    scored only if it is small, lies within ``favourite``, or extends a listed one by one parent.
+    scored only if it is small, lies within ``thorough``, or extends a listed one by one parent.
     """
     weights, best = np.empty(1 << len(candidates)), np.empty(1 << len(candidates))
     scratch, fixed = np.empty(MOST_PARENTS, np.int32), len(parents) - len(candidates)
@@ -140,8 +172,8 @@ def _weigh_subsets(
                 extends |= weights[mask ^ (1 << bit)] > -math.inf
                 best[mask] = max(best[mask], best[mask ^ (1 << bit)])
         weight = -math.inf
-        if extends or count - fixed <= 2 or mask & ~favourite == 0:
+        if extends or count - fixed <= 2 or mask & ~thorough == 0:
             weight = weigh(state, target, child, parents[:count], scratch)
-        listed = mask == favourite or weight - best[mask] > _WORTH_LISTING
+        listed = weight - best[mask] > _WORTH_LISTING
         weights[mask], best[mask] = weight if listed else -math.inf, max(best[mask], weight)
     return weights

@@ -14,20 +14,20 @@ from numpy.typing import NDArray
 
 from knockgraph.checkpoints import Checkpoint
 from knockgraph.posterior.chain import Arrows
-from knockgraph.posterior.guide import Guide, make_guide
+from knockgraph.posterior.guide import Guide, Menus, make_guide
 from knockgraph.posterior.result import SAMPLES, Convergence, Posterior
 from knockgraph.posterior.subset_sums import Floats
 from knockgraph.posterior.sweeps import FAINT, SURVEYS_PER_SWEEP, Leg, run_leg, survey_dag
 from knockgraph.posterior.tally import Tally, one_way, pack, unpack
-from knockgraph.posterior.target import make_target, parts_of
+from knockgraph.posterior.target import in_parts, make_target
 from knockgraph.running import Run
 from knockgraph.scores.base import Score
 from knockgraph.scores.prior_state import Prior
 
-_ROUNDS = 32
 _FEWEST_ROUNDS = 8
-_MOST_VISITS_PER_ROUND = 50_000
-"""Keeps a round short enough for Ctrl-C and the time limit to act promptly."""
+_SWEEPS_PER_ROUND = 40
+_VISITS_PER_ROUND = (4_000, 50_000)
+"""Enough to outweigh a round's overhead, and few enough for Ctrl-C to act promptly."""
 
 _FLATTEST = 0.02
 _UNSETTLED = 0.05
@@ -67,6 +67,12 @@ def sample_posterior(
     return sampler.posterior(stopped_by)
 
 
+def _round_sweeps(size: int, budget: Budget) -> int:
+    least, most = (visits // size for visits in _VISITS_PER_ROUND)
+    usual = min(max(_SWEEPS_PER_ROUND, least), most)
+    return max(min(usual, budget.max_sweeps // (2 * _FEWEST_ROUNDS)), 1)
+
+
 class _Sampler:
     def __init__(
         self, score: Score, prior: Prior, start: NDArray[np.bool_], run: Run, budget: Budget
@@ -76,15 +82,15 @@ class _Sampler:
         labels = self.target.labels
         self.start: Arrows = np.argwhere(start[np.ix_(labels, labels)]).astype(np.int32)
         surveys = run.map(
-            partial(survey_dag, score, self.target, self.start), parts_of(self.target)
+            partial(survey_dag, score, self.target, self.start), in_parts(range(self.size))
         )
         self.at_start = one_way(np.vstack(list(surveys)))
-        longest = min(math.ceil(budget.max_sweeps / _ROUNDS), _MOST_VISITS_PER_ROUND // self.size)
-        self.round_sweeps = max(longest, 2)
+        self.round_sweeps = _round_sweeps(self.size, budget)
         self.standing = [self.start] * budget.chains
         self.older, self.newer = (Tally.empty(budget.chains, self.size) for _ in range(2))
         self.disagreements: list[float] = []
         self.guide: Guide | None = None
+        self.menus: Menus = {}
         self.between_rounds = True
 
     @property
@@ -108,7 +114,7 @@ class _Sampler:
             older, newer, self.guide = newer, Tally.empty(self.budget.chains, self.size), None
         if self.guide is None:
             seen = self._estimate(older)
-            self.guide = make_guide(self.score, self.target, self.affinity, seen, self.run)
+            self.guide = make_guide(self.score, self.target, self.affinity, seen, self.menus, self.run)
         legs = self._legs()
         results = list(self.run.map(partial(run_leg, self.score, self.target, self.guide), legs))
         self.between_rounds = False

@@ -8,6 +8,7 @@ up to the arrow's probability, without bias.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,7 +85,7 @@ def run_leg(score: Score, target: Target, guide: Guide, leg: Leg) -> LegResult:
     return LegResult(samples, positions, counts.flat[positions], surveyed, surveys, faint[surveyed])
 
 
-def survey_dag(score: Score, target: Target, arrows: Arrows, children: range) -> Floats:
+def survey_dag(score: Score, target: Target, arrows: Arrows, children: Sequence[int]) -> Floats:
     """For these children, each arrow's probability given the rest of one DAG."""
     size, state = len(target.labels), score.new_state()
     dag, cache = new_dag(size, arrows), new_cache(size, np.random.default_rng(0))

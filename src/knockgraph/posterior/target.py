@@ -1,8 +1,9 @@
 """The distribution that the chains sample, with the nodes in an order set by the data alone."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,9 @@ from knockgraph.scores.base import MOST_PARENTS, Score
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
 from knockgraph.scores.prior_state import Prior
 
-_CHILDREN_PER_TASK = 32
+T = TypeVar("T")
+
+_CHILDREN_PER_TASK = 8
 
 
 class Target(NamedTuple):
@@ -33,17 +36,17 @@ class Target(NamedTuple):
 def make_target(score: Score, prior: Prior, run: Run) -> tuple[Target, Floats]:
     """The target, and in its order ``affinity[child, parent]``: the gain from that parent alone."""
     given = _renumbered(prior, np.arange(len(score.nodes)))
-    affinity = np.vstack(list(run.map(partial(_lone_gains, score, given), parts_of(given))))
+    affinity = np.vstack(list(run.map(partial(_lone_gains, score, given), in_parts(range(len(score.nodes))))))
     # Single precision hides the rounding that depends on the order or units of the columns.
     strength = np.log1p(np.abs(np.where(np.isfinite(affinity), affinity, 0.0)))
     order = np.lexsort((score.nodes, (strength.sum(0) + strength.sum(1)).astype(np.float32)))
     return _renumbered(prior, order), affinity[np.ix_(order, order)]
 
 
-def parts_of(target: Target) -> list[range]:
-    """The nodes, split into tasks."""
-    nodes = range(len(target.labels))
-    return [nodes[start : start + _CHILDREN_PER_TASK] for start in nodes[::_CHILDREN_PER_TASK]]
+def in_parts(children: Sequence[T]) -> list[Sequence[T]]:
+    """Work on each of many children, split into tasks."""
+    starts = range(0, len(children), _CHILDREN_PER_TASK)
+    return [children[start : start + _CHILDREN_PER_TASK] for start in starts]
 
 
 def _renumbered(prior: Prior, order: NDArray[np.intp]) -> Target:
@@ -56,7 +59,7 @@ def _renumbered(prior: Prior, order: NDArray[np.intp]) -> Target:
     )
 
 
-def _lone_gains(score: Score, target: Target, children: range) -> Floats:
+def _lone_gains(score: Score, target: Target, children: Sequence[int]) -> Floats:
     state, gains = score.new_state(), np.empty((len(children), len(target.labels)))
     for child, row in zip(children, gains, strict=True):
         weigh_additions(state, target, child, np.empty(0, dtype=np.int32), row)
