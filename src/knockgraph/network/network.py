@@ -2,46 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from knockgraph.data.dataset import Condition, Transform
+from knockgraph.data.dataset import Condition
+from knockgraph.drawing.diagram import Diagram
+from knockgraph.errors import InputError, did_you_mean
+from knockgraph.files import FilePath
 from knockgraph.graphs.graph import Edge, Graph
+from knockgraph.graphs.writing import to_networkx
+from knockgraph.network.edges import working_targets
+from knockgraph.network.linear import LinearModel
+from knockgraph.network.parameters import Ensemble, Scale
+from knockgraph.network.slopes import Units, make_units
 from knockgraph.posterior.result import Posterior
 from knockgraph.scores.families import Family
 
 if TYPE_CHECKING:
+    import networkx as nx
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from knockgraph.network.evidence import Evidence
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    """Equally probable graphs with their fitted parameters, which predictions average over.
-
-    Graph ``g`` gives variable ``v`` the family ``families[choice[g, v]]``.
-    """
-
-    families: tuple[Family, ...]
-    choice: NDArray[np.int32]
-
-
-@dataclass(frozen=True, eq=False)
-class Scale:
-    """Where each variable lies.
-
-    ``lowest`` and ``highest`` are over all rows, after ``transform``. ``control_level`` is the
-    mean of the control rows before it, in the user's own units.
-    """
-
-    transform: Transform
-    lowest: NDArray[np.float64]
-    highest: NDArray[np.float64]
-    control_level: NDArray[np.float64]
+    from knockgraph.network.interventions import Amounts, Genes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +95,7 @@ class Network:
     warnings: tuple[str, ...]
 
     def __repr__(self) -> str:
-        return f"Network({len(self.nodes):,} nodes, {self.edges['in_network'].sum():,} edges)"
+        return f"Network({len(self.nodes):,} nodes, {len(self.reported):,} edges)"
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -122,7 +112,12 @@ class Network:
             copy=True,
         )
 
-    @cached_property
+    @property
+    def reported(self) -> pd.DataFrame:
+        """The rows of ``edges`` that make up the reported graph."""
+        return self.edges[self.edges["in_network"]]
+
+    @property
     def graph(self) -> Graph:
         """The reported graph. An edge's weight is the size of its effect."""
         edges = (
@@ -130,19 +125,180 @@ class Network:
                 row.source,
                 row.target,
                 weight=abs(row.effect),
-                sign=int(np.sign(row.effect)),
+                sign=-1 if row.effect < 0 else 1,
                 directed=row.direction != "unknown",
                 probability=row.adjacency if row.direction == "unknown" else row.probability,
             )
-            for row in self.edges[self.edges["in_network"]].itertuples()
+            for row in self.reported.itertuples()
         )
         return Graph(self.nodes, tuple(edges))
+
+    @property
+    def feedback(self) -> tuple[tuple[str, str], ...]:
+        """The pairs of genes that each respond to the other's perturbation."""
+        return tuple(zip(self.evidence.feedback["a"], self.evidence.feedback["b"], strict=True))
 
     @cached_property
     def targeted(self) -> NDArray[np.bool_]:
         """``targeted[condition, node]``, leaving out perturbations that failed."""
-        position = {name: index for index, name in enumerate(self.nodes)}
-        targeted = np.zeros((len(self.conditions), len(position)), dtype=bool)
-        for row, condition in zip(targeted, self.conditions, strict=True):
-            row[[position[target.name] for target in condition.targets]] = True
-        return targeted
+        return working_targets(self.conditions, self.nodes, self.evidence.perturbations)[0]
+
+    def predict(
+        self,
+        knockout: Genes = (),
+        knockdown: Amounts = (),
+        overexpress: Amounts = (),
+        *,
+        level: Mapping[str, float | str] | None = None,
+        shift: Mapping[str, float] | None = None,
+        interval: float = 0.9,
+    ) -> pd.DataFrame:
+        """The change in every variable's mean when all of these are done at once.
+
+        Parameters
+        ----------
+        knockout
+            Genes to cut off from their parents and remove. Where zero does not mean absent, the
+            level is taken from the perturbations that were tried.
+        knockdown
+            For each gene, the share of its control level that is left. It keeps its parents.
+            Names alone are pushed as far as in the experiment.
+        overexpress
+            Likewise, with multiples of the control level.
+        level
+            Genes to cut off from their parents and hold at a value or a state.
+        shift
+            Amounts to add to genes, which keep their parents.
+        interval
+            The probability that ``lower`` and ``upper`` enclose.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by variable, in the units of the data that were given: ``change``, ``lower``,
+            ``upper``, ``control``, ``predicted``, and ``downstream``, the probability that the
+            variable is reached at all. ``attrs["notes"]`` says what was assumed.
+        """
+        from knockgraph.network.prediction import predict
+
+        requests = {"knockout": knockout, "knockdown": knockdown, "overexpress": overexpress}
+        return predict(self, requests | {"level": level, "shift": shift}, interval)
+
+    def query(
+        self,
+        variables: Genes | None = None,
+        *,
+        given: Mapping[str, Any] | None = None,
+        do: Mapping[str, Any] | None = None,
+        interval: float = 0.9,
+    ) -> pd.DataFrame:
+        """The distribution of discrete variables: exact in each graph, averaged over graphs.
+
+        Parameters
+        ----------
+        variables
+            Those to ask about. By default, all that are neither given nor set.
+        given
+            States that were observed, after ``do``. They tell of causes as well as effects.
+        do
+            States that are forced, which cuts those variables off from their parents.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by variable and state: ``probability``, ``lower`` and ``upper``.
+        """
+        from knockgraph.network.prediction import query
+
+        return query(self, variables, given, do, interval)
+
+    def explain(
+        self, source: str, target: str, *, paths: int = 5, interval: float = 0.9
+    ) -> pd.DataFrame:
+        """The effect of one unit of ``source`` on ``target``, in the units of ``edges``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows whose ``part`` is "total", "direct", "mediated", then "path" for each of the
+            strongest indirect ``paths``, and "rest" for what those leave. ``probability`` is that
+            of the part being there at all; ``effect``, ``lower`` and ``upper`` allow for it.
+        """
+        from knockgraph.network.explanation import explain
+
+        return explain(self, source, target, paths, interval)
+
+    def suggest(self, count: int = 3, **options: Any) -> pd.DataFrame:
+        """The next experiments, ranked by what they would reveal: ``target``, ``gain`` and more.
+
+        The options are those of `knockgraph.network.suggestion.suggest`.
+        """
+        from knockgraph.network.suggestion import suggest
+
+        return suggest(self, count, **options)
+
+    def save(self, path: FilePath) -> None:
+        """Write everything as JSON, for `load`. Only another saved network is ever replaced."""
+        from knockgraph.network.storage import save_network
+
+        save_network(self, path)
+
+    def export(self, path: FilePath, format: str | None = None, *, overwrite: bool = False) -> None:
+        """Write the network for another program.
+
+        Parameters
+        ----------
+        format
+            "graphml", "sif", "dot", "dagitty", "modelstring", "bif" or "csv". By default, the
+            ending of ``path``; .svg, .png and .pdf give the figure of `plot`.
+        overwrite
+            Replace a file that is already there.
+        """
+        from knockgraph.network.exporting import export
+
+        export(self, path, format, overwrite)
+
+    def to_networkx(self) -> nx.DiGraph:
+        """The reported graph, with the columns of ``edges`` as attributes."""
+        return to_networkx(self.graph, self.reported)
+
+    def diagram(self) -> Diagram:
+        """What figures and the report draw."""
+        perturbed = frozenset(compress(self.nodes, self.targeted.any(axis=0)))
+        return Diagram(self.graph, frozenset(self.causes), perturbed, self.feedback)
+
+    def plot(
+        self, path: FilePath | None = None, *, around: str | None = None, ax: Axes | None = None
+    ) -> Figure:
+        """Draw the network, or only the part ``around`` a gene; save it as .svg, .png or .pdf."""
+        from knockgraph.drawing.figures import draw_graph
+
+        return draw_graph(self.diagram(), path, around=around, ax=ax)
+
+    def _repr_svg_(self) -> str:
+        from knockgraph.drawing.svg import graph_svg
+
+        return graph_svg(self.diagram())
+
+    def position(self, name: object, argument: str) -> int:
+        """Where a name that a user gave as ``argument`` stands in ``nodes``."""
+        if str(name) not in self.nodes:
+            raise InputError(
+                f"{argument} names {name!r}, which is not in the network."
+                f"{did_you_mean(name, self.nodes)}"
+            )
+        return self.nodes.index(str(name))
+
+    def new_rng(self) -> np.random.Generator:
+        """The same question always gets the same answer."""
+        return np.random.default_rng(self.settings["seed"])
+
+    @cached_property
+    def units(self) -> Units:
+        """The number that each state stands for, and each node's mean in the controls."""
+        return make_units(self.states, self.scale.control, len(self.causes))
+
+    @cached_property
+    def linear_model(self) -> LinearModel:
+        """The slope of every arrow in every graph of the ensemble."""
+        return LinearModel(self.ensemble, self.units, self.new_rng().spawn(1)[0])

@@ -1,0 +1,33 @@
+"""``knockgraph explain``."""
+
+from pathlib import Path
+
+from knockgraph.cli.console import say, show_table
+
+
+def explain(
+    network: Path, source: str, target: str, *, paths: int = 5, interval: float = 0.9
+) -> None:
+    """Split one gene's effect on another into direct and mediated parts.
+
+    Parameters
+    ----------
+    network
+        The folder that learn wrote, or its network.json.
+    source
+        The gene that is changed.
+    target
+        The gene that responds.
+    paths
+        How many of the strongest indirect paths to list.
+    interval
+        The probability that the interval holds.
+    """
+    from knockgraph.network.loading import load_network
+
+    loaded = load_network(network)
+    table = loaded.explain(source, target, paths=paths, interval=interval)
+    scale = {"none": "", "log": ", both as log(x)", "log1p": ", both as log(1 + x)"}
+    say(f"The change in {target} per unit of {source}{scale[loaded.scale.transform]}.")
+    say(f"Lower and upper enclose {interval:.0%}.\n")
+    show_table(table)

@@ -1,0 +1,175 @@
+"""``knockgraph learn``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from knockgraph.cli.console import progress_bar, say, show_table
+from knockgraph.cli.model import ModelOptions
+from knockgraph.cli.reading import ReadOptions
+from knockgraph.cli.running import RunOptions
+from knockgraph.files import check_folder, write_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from knockgraph.network.network import Network
+
+ALWAYS_WRITTEN = ("edges.csv", "network.json", "network.graphml", "report.html")
+EVIDENCE = ("perturbations.csv", "off_targets.csv", "total_effects.csv")
+MOST_SHOWN = 30
+
+
+@Parameter(name="*", group="Probabilities")
+@dataclass(kw_only=True)
+class ProbabilityOptions:
+    """How the probabilities of arrows are found.
+
+    Parameters
+    ----------
+    posterior
+        auto (the default: exact up to 14 variables), exact or mcmc.
+    chains
+        For mcmc: how many chains; 4 by default.
+    max_sweeps
+        For mcmc: the budget of each chain.
+    tolerance
+        For mcmc: stop when no probability has a larger standard error.
+    bootstrap
+        Report frequencies over this many resamples instead. pc and sgs take 100 by default.
+    alpha
+        For pc and sgs: the level of each test.
+    test
+        For pc and sgs: the test of independence.
+    depth
+        For pc: the most variables to condition on.
+    """
+
+    posterior: str | None = None
+    chains: int | None = None
+    max_sweeps: int | None = None
+    tolerance: float | None = None
+    bootstrap: int | None = None
+    alpha: float | None = None
+    test: str | None = None
+    depth: int | None = None
+
+
+def learn(
+    *data: Annotated[Path, Parameter(required=True)],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    validate: Annotated[bool, Parameter(negative=())] = False,
+    reading: ReadOptions | None = None,
+    model: ModelOptions | None = None,
+    probabilities: ProbabilityOptions | None = None,
+    running: RunOptions | None = None,
+) -> None:
+    """Learn a causal network from a table of perturbed samples.
+
+    Parameters
+    ----------
+    data
+        A table with a row per sample and a column per gene, or one such file per condition.
+    out
+        The folder for edges.csv, network.json, network.graphml, report.html and further tables.
+    validate
+        Also hold each perturbation out, in five folds, and report how well it is predicted.
+    """
+    reading, model = reading or ReadOptions(), model or ModelOptions()
+    inputs = [*reading.inputs(data), *model.inputs()]
+    check_folder(out, inputs, [*ALWAYS_WRITTEN, *EVIDENCE, *["validation.csv"] * validate])
+    given = vars(probabilities or ProbabilityOptions())
+    options = model.as_keywords() | {k: v for k, v in given.items() if v is not None}
+
+    from knockgraph.network import learning
+
+    with progress_bar() as progress, (running or RunOptions()).keywords() as how:
+        dataset = reading.read(list(data))
+        network = learning.learn(dataset, validate=validate, progress=progress, **options, **how)
+        progress("Writing the results", 0, 1)
+        contents = _contents(network, f"Causal network of {data[0].name}")
+        write_folder(out, contents, inputs)
+    _summarise(network)
+    say(f"\nWrote {', '.join(contents)} in {out}.")
+    say(f"Open {out / 'report.html'} to see the network.")
+
+
+def _contents(network: Network, title: str) -> dict[str, str | bytes]:
+    from knockgraph.network.exporting import FORMATS
+    from knockgraph.network.storage import network_json
+    from knockgraph.reports.writing import report_html
+    from knockgraph.tables.writing import csv_text
+
+    texts = FORMATS["csv"](network), network_json(network), FORMATS["graphml"](network)
+    contents = dict(zip(ALWAYS_WRITTEN, (*texts, report_html(network, title=title)), strict=True))
+    evidence = network.evidence
+    if evidence.conditions:
+        tables = evidence.perturbations, evidence.off_targets, evidence.total_effects()
+        for name, table in zip(EVIDENCE, tables, strict=True):
+            contents[name] = csv_text(table, float_format="%.6g")
+    if network.validation is not None:
+        contents["validation.csv"] = csv_text(network.validation, float_format="%.6g")
+    return contents
+
+
+def _summarise(network: Network) -> None:
+    from knockgraph.network.validation import overall_errors
+
+    for note in network.notes:
+        say(note)
+    verdicts = network.evidence.perturbations["verdict"].value_counts()
+    if len(verdicts):
+        say(f"Perturbed targets: {', '.join(f'{n:,} {word}' for word, n in verdicts.items())}.")
+    say(_how_found(network))
+
+    reported = network.reported
+    unknown = (reported["direction"] == "unknown").sum()
+    say(
+        f"\nNodes: {len(network.nodes):,}. Edges: {len(reported):,}, {unknown:,} of unknown direction."
+    )
+    if len(reported):
+        show_table(_edge_lines(network), most=MOST_SHOWN)
+    if network.validation is not None and len(network.validation):
+        error = overall_errors(network.validation)
+        say(
+            f"\nError on {len(network.validation):,} held-out perturbations, in control SDs: "
+            f"{error['network']:.3g}, against {error['no_change']:.3g} for 'nothing changes' and "
+            f"{error['mean_response']:.3g} for the mean response."
+        )
+    if network.warnings:
+        say("".join(f"\nWarning: {warning}" for warning in network.warnings))
+
+
+def _edge_lines(network: Network) -> pd.DataFrame:
+    import pandas as pd
+
+    rows = []
+    for edge, row in zip(network.graph.edges, network.reported.itertuples(), strict=True):
+        link = "<->" if row.feedback else "->" if edge.directed else "--"
+        why = "feedback" if row.feedback else row.direction
+        rows.append(
+            (f"{edge.source} {link} {edge.target}", f"{edge.probability:.2f}", row.effect, why)
+        )
+    chance = "frequency" if network.posterior.method == "bootstrap" else "probability"
+    return pd.DataFrame(rows, columns=["edge", chance, "effect", "direction"])
+
+
+def _how_found(network: Network) -> str:
+    settings, run = network.settings, network.posterior.convergence
+    if network.posterior.method == "bootstrap":
+        return (
+            f"The method {settings['method']} was run on resampled rows. The figures are "
+            "bootstrap frequencies, not posterior probabilities."
+        )
+    model = f"Score {settings['score']}, {settings['prior']} prior."
+    if run is None:
+        return f"{model} The probabilities are exact sums over all graphs."
+    verdict = "agree" if run.stopped_by == "agreement" else "do not yet agree"
+    return (
+        f"{model} {run.chains} chains {verdict} after {run.steps:,} sweeps: the largest standard "
+        f"error of a probability is {run.disagreement:.3f}, and the tolerance {run.tolerance:g}."
+    )

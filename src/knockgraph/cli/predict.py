@@ -1,0 +1,113 @@
+"""``knockgraph predict``."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from knockgraph.cli.console import say, show_table
+from knockgraph.errors import InputError
+from knockgraph.files import write_atomically
+
+Repeated = Annotated[tuple[str, ...], Parameter(negative=(), consume_multiple=True)]
+
+MOST_SHOWN = 40
+
+
+def predict(
+    network: Path,
+    *,
+    knockout: Repeated = (),
+    knockdown: Repeated = (),
+    overexpress: Repeated = (),
+    level: Repeated = (),
+    shift: Repeated = (),
+    given: Repeated = (),
+    do: Repeated = (),
+    interval: float = 0.9,
+    out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
+) -> None:
+    """Predict the effect of knock-outs, knock-downs and over-expression, all done at once.
+
+    Parameters
+    ----------
+    network
+        The folder that learn wrote, or its network.json.
+    knockout
+        GENE to remove. This and the next six options take several values, or may be repeated.
+    knockdown
+        GENE=0.3 leaves 30% of the control level. GENE alone goes as far as the experiment did.
+    overexpress
+        GENE=2 doubles the control level. GENE alone goes as far as the experiment did.
+    level
+        GENE=VALUE holds a gene at a value or a state.
+    shift
+        GENE=AMOUNT adds to a gene, which still follows its parents.
+    given
+        VARIABLE=STATE was observed. Gives the probability of every discrete state instead.
+    do
+        VARIABLE=STATE is forced. Gives those probabilities too, and combines with --given.
+    interval
+        The probability that the interval holds.
+    out
+        A CSV file for the whole table.
+    """
+    from knockgraph.network.loading import load_network, network_file
+    from knockgraph.tables.writing import csv_text
+
+    loaded = load_network(network)
+    actions = {"knockout": knockout, "knockdown": knockdown, "overexpress": overexpress}
+    actions |= {"level": level, "shift": shift}
+    if given or do:
+        if any(actions.values()):
+            raise InputError(
+                "--given combines with --do alone. Write each action as --do GENE=STATE."
+            )
+        observed, forced = _assignments(given, loaded.nodes), _assignments(do, loaded.nodes)
+        table = shown = loaded.query(given=observed, do=forced, interval=interval)
+    else:
+        discrete = [name for name, own in zip(loaded.nodes, loaded.states, strict=False) if own]
+        requests: dict[str, Any] = {
+            action: {
+                name: text if action == "level" and name in discrete else _number(text)
+                for name, text in _assignments(texts, loaded.nodes).items()
+            }
+            for action, texts in actions.items()
+        }
+        table = loaded.predict(**requests, interval=interval)
+        moved = table[table["downstream"] >= (1 - interval) / 2]
+        shown = moved.sort_values("change", key=abs, ascending=False, kind="stable")
+    if out is not None:
+        text = csv_text(table.reset_index())
+        write_atomically(
+            out, text, inputs=[network_file(network)], signature=text.split("\n")[0]
+        )
+    for note in table.attrs.get("notes", ()):
+        say(note)
+    say(f"Lower and upper enclose {interval:.0%}.\n")
+    show_table(shown.reset_index(), most=MOST_SHOWN)
+    if len(shown) < len(table):
+        say(f"The other {len(table) - len(shown):,} of {len(table):,} are not expected to change.")
+    if out is not None:
+        say(f"Wrote {out}.")
+
+
+def _assignments(texts: Sequence[str], names: Collection[str]) -> dict[str, str | None]:
+    """From NAME or NAME=VALUE. A name and a state may themselves hold an equals sign."""
+    found: dict[str, str | None] = {}
+    for text in texts:
+        fitting = [name for name in names if text == name or text.startswith(f"{name}=")]
+        name = max(fitting, key=len) if fitting else text.partition("=")[0]
+        value = text[len(name) + 1 :].strip() or None
+        if found.setdefault(name if fitting else name.strip(), value) != value:
+            raise InputError(f"{name!r} is given twice, with different values. Keep one.")
+    return found
+
+
+def _number(text: str | None) -> float | str | None:
+    """Text that is no number stays text, for ``predict`` to refuse by name."""
+    try:
+        return text and float(text)
+    except ValueError:
+        return text

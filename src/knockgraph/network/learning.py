@@ -1,0 +1,169 @@
+"""``learn``: the score, the search, the posterior and the evidence, put together."""
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import pandas as pd
+import scipy
+
+from knockgraph import __version__
+from knockgraph.data.dataset import Dataset
+from knockgraph.data.reading import as_dataset
+from knockgraph.network.cautions import cautions
+from knockgraph.network.edges import directions, edge_table, reported_graph, working_targets
+from knockgraph.network.evidence import gather_evidence
+from knockgraph.network.network import Network
+from knockgraph.network.parameters import fit_ensemble, measure_scale
+from knockgraph.network.recipe import Recipe, choose_recipe, find_posterior
+from knockgraph.network.slopes import make_units
+from knockgraph.network.validation import choose_folds, validate_network
+from knockgraph.options import Options
+from knockgraph.running import Run, one_blas_thread, start_run
+from knockgraph.scores.priors import known_directions
+
+
+def learn(
+    data: Any,
+    method: str = "auto",
+    score: str = "auto",
+    prior: str = "sparse",
+    seed: int = 0,
+    threads: int | None = None,
+    required: Any = (),
+    forbidden: Any = (),
+    **options: Any,
+) -> Network:
+    """Learn a causal network, with a probability and a signed effect for every arrow.
+
+    Parameters
+    ----------
+    data
+        The result of `read`, or anything that it takes without further arguments.
+    method
+        The search: "auto", "exhaustive", "exact", "hill-climb", "anneal" or "order". "pc" and
+        "sgs" use independence tests, and their probabilities are bootstrap frequencies.
+    score
+        "auto", "bdeu", "k2", "bge", "bic" or "cg". A named score uses the values as given.
+    prior
+        "sparse", where each arrow divides the prior by the number of nodes, or "uniform".
+    seed, threads
+        The same seed gives the same network, with any number of threads.
+    required, forbidden
+        Arrows as pairs, a DataFrame with the columns source and target, or a graph file.
+    **options
+        One that is misspelt, or does not apply to the choices above, is an error.
+
+        - ``validate``: True, a number of folds, or target genes to hold out and predict;
+        - ``bootstrap``: True or a number of resamples, for frequencies by any method;
+        - ``posterior``, ``chains``, ``max_sweeps``, ``tolerance``: how probabilities are found;
+        - ``genes``, ``transform``: what the default score does to the values first;
+        - ``alpha``, ``test``, ``depth``: for "pc" and "sgs";
+        - prior knowledge, the search's and the score's options, and how to run: as in `search`.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> a, noise = np.random.default_rng(0).normal(size=(2, 500))
+    >>> network = learn(pd.DataFrame({"A": a, "B": 2 * a + noise}), forbidden=[("B", "A")])
+    >>> network.edges[["source", "target", "effect", "direction"]].round(1)
+      source target  effect  direction
+    0      A      B     2.0  knowledge
+    """
+    options = {"required": required, "forbidden": forbidden, **options}
+    given = Options(options)
+    running, holding_out = given.take(start_run), given.take(choose_folds)
+    run = start_run(seed, threads, **running)
+    dataset = as_dataset(data)
+    recipe = choose_recipe(dataset, method, score, prior, given)
+    resampled = " and a bootstrap" if recipe.resamples else ""
+    given.refuse_rest(f"the method {method!r} with the score {score!r}{resampled} on these data")
+    folds = choose_folds(dataset, run, **holding_out)
+    with one_blas_thread:
+        dataset = recipe.builder.prepare(dataset, run)
+        recipe = recipe.checked_for(dataset)
+        network = _learn(recipe, dataset, run)
+        if folds:
+            network = validate_network(network, dataset, folds, partial(_learn, recipe), run)
+    # Workers and checkpoints do not change the answer, so they are no part of the record.
+    kept = {k: _plain(v) for k, v in options.items() if k not in running or k == "time_limit"}
+    settings = {name: value for name, value in kept.items() if value not in (None, [])}
+    return replace(network, settings=settings | network.settings)
+
+
+def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
+    """The network of data that are already prepared."""
+    score = recipe.builder.build(data, run)
+    prior = recipe.make_prior(data.nodes, score.allowed)
+    posterior, notes = find_posterior(data, score, prior, recipe, run)
+    posterior = replace(posterior, probabilities=posterior.probabilities.clip(0, 1))
+    probabilities, variables = posterior.probabilities, len(data.variables)
+    has_edge = reported_graph(probabilities, prior, data.nodes)
+
+    fit = cache(score.fit)
+    ensemble = fit_ensemble(fit, posterior.samples, variables, run)
+    families = tuple(fit(k, tuple(has_edge[:, k].nonzero()[0].tolist())) for k in range(variables))
+    run.report("Checking the perturbations", 0, 1)
+    evidence = gather_evidence(data, score, has_edge, families, run)
+    scale = measure_scale(data)
+
+    feedback = np.zeros_like(has_edge)
+    a, b = (pd.Index(data.nodes).get_indexer(evidence.feedback[end]) for end in "ab")
+    feedback[a, b] = feedback[b, a] = True
+    # An arrow that the score cannot reverse is fixed by the model's form, not by knowledge.
+    known = prior.required | (known_directions(prior) & score.allowed.T)
+    targets = working_targets(data.conditions, data.nodes, evidence.perturbations)
+    reasons = directions(has_edge, probabilities, feedback, known, targets, len(data.causes))
+    units = make_units(data.states, scale.control, len(data.causes))
+    return Network(
+        variables=data.variables,
+        states=data.states,
+        causes=data.causes,
+        conditions=data.conditions,
+        rows_per_condition=tuple(np.bincount(data.condition_of_row).tolist()),
+        edges=edge_table(data.nodes, probabilities, reasons, feedback, fit, units),
+        posterior=posterior,
+        known=known,
+        families=families,
+        ensemble=ensemble,
+        scale=scale,
+        evidence=evidence,
+        validation=None,
+        settings={
+            "method": recipe.method if isinstance(recipe.method, str) else recipe.method.name,
+            "score": score.name,
+            "prior": recipe.prior,
+            "seed": run.seed,
+            **({"bootstrap": recipe.resamples} if recipe.resamples else {}),
+        },
+        versions={
+            "knockgraph": __version__,
+            "python": platform.python_version(),
+            **{module.__name__: module.__version__ for module in (np, scipy, pd, numba)},
+        },
+        notes=tuple(dict.fromkeys((*data.notes, *score.notes, *notes))),
+        warnings=(*posterior.notes, *cautions(data, evidence)),
+    )
+
+
+def _plain(option: Any) -> Any:
+    """An option's value as JSON can hold it. A file is known by its name, and not its folder."""
+    if isinstance(option, os.PathLike):
+        return Path(option).name
+    if isinstance(option, pd.DataFrame | pd.Series | pd.Index | np.ndarray | np.generic):
+        return _plain(np.asarray(option).tolist())
+    if isinstance(option, Mapping):
+        return _plain(list(option.items()))
+    if isinstance(option, set | frozenset):
+        return _plain(sorted(option, key=str))
+    if isinstance(option, list | tuple):
+        return [_plain(item) for item in option]
+    if isinstance(option, float) and not np.isfinite(option):
+        return str(option)
+    return option if isinstance(option, str | int | float | None) else str(option)
