@@ -1,7 +1,7 @@
 """d-separation, with an open path as the explanation."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from knockgraph.errors import InputError, did_you_mean, listing
@@ -10,8 +10,8 @@ from knockgraph.graphs.graph import Graph
 from knockgraph.graphs.reading import GraphSource, read_graph
 
 Names = str | Iterable[str]
-Steps = dict[str, list[tuple[str, str]]]
-"""For each node, its (arrow, neighbour) pairs, with the arrow written from the node outwards."""
+Arrival = tuple[str, bool]
+"""A node, and whether a path reached it by an arrowhead: all that decides where it may go on."""
 
 
 @dataclass(frozen=True)
@@ -64,28 +64,61 @@ def open_path(graph: GraphSource, x: Names, y: Names, given: Names = ()) -> Open
         raise InputError("Name at least one node on each side.")
     if shared := starts & goals | (starts | goals) & known:
         raise InputError(f"{listing(sorted(shared))} can be in only one of x, y and given.")
-    steps = _steps(graph)
-    opens_collider = _with_ancestors(known, steps)
+    return Paths(graph).shortest(starts, goals, known)
 
-    # Whether a path may go on from a node depends only on whether it arrived by an arrowhead.
-    came_from: dict[tuple[str, bool], tuple[tuple[str, bool], str] | None]
-    came_from = dict.fromkeys((node, False) for node in sorted(starts))
-    queue = deque(came_from)
-    while queue:
-        node, by_head = here = queue.popleft()
-        if node in goals:
-            nodes, arrows = [node], []
-            while step := came_from[here]:
-                here, arrow = step
-                nodes.append(here[0])
-                arrows.append(arrow)
-            return OpenPath(tuple(nodes[::-1]), tuple(arrows[::-1]))
-        for arrow, neighbour in steps[node]:
-            passes = node in opens_collider if by_head and arrow[0] == "<" else node not in known
-            if passes and (there := (neighbour, arrow[-1] == ">")) not in came_from:
-                came_from[there] = (here, arrow)
-                queue.append(there)
-    return None
+
+class Paths:
+    """The open paths of one graph, for callers with many questions. Names are not checked."""
+
+    def __init__(self, graph: Graph) -> None:
+        graph.refuse_cycle("d-separation applies only to a graph without cycles.")
+        edges = graph.edges
+        if any(edge.key[1] == "--" for edge in edges):
+            edges = Graph.from_matrix(member_of(graph), graph.nodes).edges
+        # Each arrow is written from the node outwards.
+        self._steps: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for edge in edges:
+            self._steps[edge.source].append(("<->" if edge.common_cause else "->", edge.target))
+            self._steps[edge.target].append(("<->" if edge.common_cause else "<-", edge.source))
+
+    def connected(self, x: str, given: Set[str]) -> set[str]:
+        """The nodes, other than x and ``given``, that an open path reaches from x."""
+        return {node for node, _ in self._explore({x}, given) if node != x and node not in given}
+
+    def shortest(self, starts: Set[str], goals: Set[str], given: Set[str]) -> OpenPath | None:
+        came_from = self._explore(starts, given)
+        here = next((arrival for arrival in came_from if arrival[0] in goals), None)
+        if here is None:
+            return None
+        nodes, arrows = [here[0]], []
+        while step := came_from[here]:
+            here, arrow = step
+            nodes.append(here[0])
+            arrows.append(arrow)
+        return OpenPath(tuple(nodes[::-1]), tuple(arrows[::-1]))
+
+    def _explore(self, starts: Set[str], given: Set[str]) -> dict[Arrival, tuple[Arrival, str] | None]:
+        """Every arrival by an open path, nearest first, with the step that led to it."""
+        opens_collider = self._with_ancestors(given)
+        queue = [(node, False) for node in sorted(starts)]
+        came_from: dict[Arrival, tuple[Arrival, str] | None] = dict.fromkeys(queue)
+        for here in queue:
+            node, by_head = here
+            for arrow, neighbour in self._steps[node]:
+                collides = by_head and arrow[0] == "<"
+                passes = node in opens_collider if collides else node not in given
+                if passes and (there := (neighbour, arrow[-1] == ">")) not in came_from:
+                    came_from[there] = (here, arrow)
+                    queue.append(there)
+        return came_from
+
+    def _with_ancestors(self, nodes: Set[str]) -> set[str]:
+        found, pending = set(nodes), list(nodes)
+        while pending:
+            parents = {other for arrow, other in self._steps[pending.pop()] if arrow == "<-"} - found
+            found |= parents
+            pending += parents
+        return found
 
 
 def _nodes(names: Names, graph: Graph) -> set[str]:
@@ -94,24 +127,3 @@ def _nodes(names: Names, graph: Graph) -> set[str]:
     for name in sorted(chosen.difference(graph.nodes)):
         raise InputError(f"{name!r} is not a node of the graph.{did_you_mean(name, graph.nodes)}")
     return chosen
-
-
-def _steps(graph: Graph) -> Steps:
-    graph.refuse_cycle("d-separation applies only to a graph without cycles.")
-    edges = graph.edges
-    if any(edge.key[1] == "--" for edge in edges):
-        edges = Graph.from_matrix(member_of(graph), graph.nodes).edges
-    steps: Steps = defaultdict(list)
-    for edge in edges:
-        steps[edge.source].append(("<->" if edge.common_cause else "->", edge.target))
-        steps[edge.target].append(("<->" if edge.common_cause else "<-", edge.source))
-    return steps
-
-
-def _with_ancestors(nodes: set[str], steps: Steps) -> set[str]:
-    found, pending = set(nodes), list(nodes)
-    while pending:
-        parents = {other for arrow, other in steps[pending.pop()] if arrow == "<-"} - found
-        found |= parents
-        pending += parents
-    return found
