@@ -76,7 +76,7 @@ def test_a_weight_that_is_a_sign_leaves_the_size_at_one(read):
 def test_python_objects_and_excel(tmp_path):
     frame = pd.DataFrame({"from": [1.0, 2.0], "to": [2, 3], "weight": [0.5, -2]})
     frame.to_excel(tmp_path / "edges.xlsx", index=False)
-    matrix = pd.DataFrame([[0, 0.5, 0], [0, 0, -2], [0, 0, 0]], list("123"), list("123"))
+    matrix = pd.DataFrame([[0, 0.5, 0], [0, 0, -2], [0, 0, 0]], [1, 2, 3], [1, 2, 3])
     triples = [(1, 2, 0.5), (2, 3, -2)]
     network = nx.DiGraph([(1, 2, {"weight": 0.5}), (2, 3, {"weight": 2, "sign": -1})])
     for source in (frame, tmp_path / "edges.xlsx", matrix, triples, pd.DataFrame(triples), network):
@@ -180,7 +180,7 @@ def test_an_external_entity_is_never_read(read, tmp_path):
         read(f"<!DOCTYPE graphml [{entity}]>" + samples.GRAPHML.replace("EGF<", "&x;<"))
 
 
-@pytest.mark.parametrize("source", [("AB", "CD"), [("A",)], [("A", None)], {"A": "B"}, 3])
+@pytest.mark.parametrize("source", [("AB", "CD"), [("A",)], [("A", None)], {"A": "B"}, 3, np.eye(3)])
 def test_what_is_not_a_list_of_pairs_is_refused(source):
     with pytest.raises(InputError, match="pairs"):
         read_graph(source)

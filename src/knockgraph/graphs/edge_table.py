@@ -187,9 +187,10 @@ def _is_matrix(table: Table) -> bool:
     names = table.columns[1:]
     return (
         len(names) == table.n_rows > 1
+        and all(names)
+        and not table.columns[0].isdecimal()
         and sorted(names) == sorted(table.text(0))
         and all(map(table.is_numeric, range(1, len(table.columns))))
-        and all(names)
     )
 
 

@@ -75,7 +75,7 @@ def understood(attributes: Mapping[str, object]) -> dict[str, str]:
     """The attributes that matter, as text, under the names in `ATTRIBUTES`."""
     given = {folded(str(name)): value for name, value in attributes.items() if value is not None}
     return {
-        role: str(given[found])
+        role: "1" if given[found] is True else str(given[found])
         for role, spellings in ATTRIBUTES.items()
         if (found := next((name for name in spellings if name in given), None))
     }

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 import orjson
 import pandas as pd
 
@@ -74,6 +75,9 @@ def read_graph(source: GraphSource) -> Graph:
     if hasattr(source, "is_multigraph"):
         edges = (_listed_edge(edge, source.is_directed()) for edge in source.edges(data=True))
         return Graph.from_edges(edges, map(as_text, source.nodes))
+    is_matrix = isinstance(source, np.ndarray) and source.shape[:1] * 2 == source.shape
+    if is_matrix and source.dtype.kind in "biuf":
+        raise InputError("An adjacency matrix needs names. Give it as a DataFrame, or as pairs.")
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
         raise InputError(
             f"A graph is a list of (source, target) pairs, a DataFrame or a file, but got "
@@ -174,6 +178,8 @@ def _parse_json(text: str) -> Graph:
 
 
 def _frame_graph(frame: pd.DataFrame, nodes: Iterable[str] = ()) -> Graph:
+    if frame.index.equals(frame.columns) and not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.rename(index=as_text).rename_axis(index=None)
     empty = frame.shape == (0, 0)
     graph = Graph((), ()) if empty else table_graph(read_table(frame, name="The edge table"))
     return replace(graph, nodes=tuple(dict.fromkeys((*nodes, *graph.nodes))))

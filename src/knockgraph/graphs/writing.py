@@ -78,7 +78,9 @@ def _graphml(graph: Graph, attributes: Attributes) -> Iterator[str]:
     import networkx as nx
 
     yield '<?xml version="1.0" encoding="UTF-8"?>'
-    yield from nx.generate_graphml(_networkx(graph, attributes, escape), named_key_ids=True)
+    for line in nx.generate_graphml(_networkx(graph, attributes, escape), named_key_ids=True):
+        # networkx writes Python's spelling, which XML Schema does not allow.
+        yield line.replace(">True<", ">true<").replace(">False<", ">false<")
 
 
 def _isolated(graph: Graph) -> list[str]:
@@ -103,7 +105,8 @@ def _dot(graph: Graph, attributes: Attributes) -> Iterator[str]:
     yield "digraph {"
     for node in graph.nodes:
         # When it draws, Graphviz expands backslashes and HTML entities.
-        label = escape(node).replace("\\", "\\\\").replace("&", "&amp;").replace('"', r"\"")
+        shown = node if node.isprintable() else escape(node)
+        label = shown.replace("\\", "\\\\").replace("&", "&amp;").replace('"', r"\"")
         plain = f'"{label}"' == _quoted(node)
         yield f"  {_quoted(node)};" if plain else f'  {_quoted(node)} [label="{label}"];'
     for edge, row in zip(graph.edges, attributes, strict=True):
