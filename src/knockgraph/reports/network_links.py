@@ -18,7 +18,7 @@ Z_95 = 1.96
 
 def explore_network(network: Network) -> Explorer:
     """The reported links, in the order of ``network.graph``, then the likeliest of the rest."""
-    reported = network.edges[network.edges["in_network"]]
+    reported = network.reported
     doubtful = _doubtful(network)
     diagram = network.diagram()
     explorer = explore(diagram, [_edge(row) for row in doubtful.itertuples()])

@@ -24,7 +24,7 @@ def network_page(network: Network, title: str | None) -> str:
         network=network,
         explorer=explore_network(network),
         least_probability=LEAST_PROBABILITY,
-        links=network.edges[network.edges["in_network"]].reset_index(drop=True),
+        links=network.reported.reset_index(drop=True),
         control_rows=sum(
             rows
             for condition, rows in zip(network.conditions, network.rows_per_condition, strict=True)
