@@ -122,9 +122,10 @@ class PathwayFit:
 
     @property
     def fixed(self) -> pd.DataFrame:
-        """The intercept and the covariates, the latter in their own units."""
+        """The intercept and the covariates, in their own units. A redundant term has no estimate."""
         terms = ["intercept", *(term for covariate in self.covariates for term in covariate.terms)]
-        return table_of(Effect, self.fixed_effects).set_axis(pd.Index(terms, name="term"))
+        table = table_of(Effect, self.fixed_effects).set_axis(pd.Index(terms, name="term"))
+        return table.where(table["se"] > 0)
 
     @property
     def variances(self) -> pd.DataFrame:
@@ -185,8 +186,7 @@ class PathwayFit:
         """Each gene's effect in the selected model. It has no valid interval."""
         if self.selection is None:
             return pd.DataFrame(columns=["effect"], index=pd.Index([], name="gene"))
-        effects = self.selection.coefficients[len(self.fixed_effects) :][: len(self.gene_effects)]
-        return pd.DataFrame({"effect": effects}, index=self.genes.index)
+        return pd.DataFrame({"effect": self.selection.genes}, index=self.genes.index)
 
     @property
     def selected_edges(self) -> pd.DataFrame:

@@ -6,6 +6,8 @@ from typing import Literal
 FamilyName = Literal["gaussian", "binomial", "poisson"]
 ModelName = Literal["average", "proper", "literal", "bayes"]
 Residual = Literal["independent", "random_intercept", "compound_symmetry", "ar1"]
+SelectionName = Literal["gbic", "bic", "lasso", "paths"]
+TestName = Literal["pathway", "wiring"]
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Sample:
 class Significance:
     """A test by resampling. It has no p-value if the data leave nothing to test."""
 
-    test: Literal["pathway", "wiring"]
+    test: TestName
     question: str
     statistic: float | None
     p_value: float | None
@@ -151,10 +153,12 @@ class Deletion:
 
 @dataclass(frozen=True)
 class Selection:
-    """What was selected. ``coefficients`` run over the fit's fixed effects, genes and edges."""
+    """What was selected, and the selected model's coefficients."""
 
-    method: Literal["gbic", "bic", "lasso", "paths"]
-    coefficients: tuple[float, ...]
+    method: SelectionName
+    fixed: tuple[float, ...]
+    genes: tuple[float, ...]
+    edges: tuple[tuple[str, str, float], ...]
     deleted: tuple[Deletion, ...] = ()
     paths: tuple[tuple[str, ...], ...] = ()
     penalty: float | None = None

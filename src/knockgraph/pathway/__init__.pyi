@@ -1,0 +1,11 @@
+from .algebra import adjacency as adjacency
+from .algebra import colliders as colliders
+from .algebra import common_causes as common_causes
+from .algebra import degrees as degrees
+from .algebra import dual_graph as dual_graph
+from .algebra import laplacian as laplacian
+from .algebra import moralise as moralise
+from .fit import PathwayFit as PathwayFit
+from .fit import PathwayRanking as PathwayRanking
+from .fitting import fit_pathway as fit_pathway
+from .ranking import rank_pathways as rank_pathways
