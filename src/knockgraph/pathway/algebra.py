@@ -81,7 +81,9 @@ def moralise(graph: GraphSource, response: str | None = "Y") -> Graph:
     return Graph(tuple(nodes), tuple(edges))
 
 
-def laplacian(graph: GraphSource, response: str | None = "Y", kind: str = "normalised") -> pd.DataFrame:
+def laplacian(
+    graph: GraphSource, response: str | None = "Y", kind: str = "normalised"
+) -> pd.DataFrame:
     """The Laplacian of the moral graph without its response.
 
     With signed weights S and D the row sums of \\|S\\|, the normalised kind is I − D^-½ S D^-½ and

@@ -57,7 +57,12 @@ def log_prior(grid: Array) -> Array:
 
 
 def mix(
-    log_weights: Array, means: Array, variances: Array, shares: Array, at_top: Array, converged: bool
+    log_weights: Array,
+    means: Array,
+    variances: Array,
+    shares: Array,
+    at_top: Array,
+    converged: bool,
 ) -> Average:
     """The moments of a mixture, with a row per component."""
     total = float(log_sum_exp(log_weights))

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from knockgraph.errors import InputError
-from knockgraph.graphs.graph import Graph
+from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.pathway.records import (
     Cell,
     Convergence,
@@ -40,7 +40,8 @@ ESTIMATE = ["effect", "se", "lower", "upper"]
 
 def table_of(kind: type, rows: Iterable[Any]) -> pd.DataFrame:
     """A row per record, with the columns of its kind even if there is none."""
-    return pd.DataFrame(map(vars, rows), columns=[field.name for field in fields(kind)])
+    table = pd.DataFrame(map(vars, rows), columns=[field.name for field in fields(kind)])
+    return table.astype({f.name: float for f in fields(kind) if f.type in (float, float | None)})
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -53,8 +54,8 @@ class PathwayFit:
         The response's column, and its distribution.
     outcomes
         A binary response's two labels: the one coded 0, then the one coded 1.
-    graph
-        The pathway as fitted, with its response node, which is named like the response.
+    nodes, connections
+        The pathway as fitted; see `graph`.
     unmeasured, dropped
         Genes that shape the prior but have no data, and genes with no path to the response.
     loglik
@@ -81,7 +82,8 @@ class PathwayFit:
     family: FamilyName
     outcomes: tuple[str, str] | None
     settings: Settings
-    graph: Graph
+    nodes: tuple[str, ...]
+    connections: tuple[Edge, ...]
     unmeasured: tuple[str, ...]
     dropped: tuple[str, ...]
     covariates: tuple[Covariate, ...]
@@ -111,6 +113,11 @@ class PathwayFit:
     warnings: tuple[str, ...] = ()
 
     @property
+    def graph(self) -> Graph:
+        """The pathway as fitted, with its response node, which is named like the response."""
+        return Graph(self.nodes, self.connections)
+
+    @property
     def genes(self) -> pd.DataFrame:
         """A row per measured gene: the effect of one standard deviation, with a 95% interval."""
         return table_of(GeneEffect, self.gene_effects).set_index("gene")[ESTIMATE]
@@ -122,7 +129,7 @@ class PathwayFit:
 
     @property
     def fixed(self) -> pd.DataFrame:
-        """The intercept and the covariates, in their own units. A redundant term has no estimate."""
+        """The intercept and the covariates, in their own units. A redundant one is empty."""
         terms = ["intercept", *(term for covariate in self.covariates for term in covariate.terms)]
         table = table_of(Effect, self.fixed_effects).set_axis(pd.Index(terms, name="term"))
         return table.where(table["se"] > 0)
@@ -199,7 +206,7 @@ class PathwayFit:
                 for path in self.selection.paths
                 for pair in zip(path, (*path[1:], self.response), strict=True)
             }
-            for edge in self.graph.edges:
+            for edge in self.connections:
                 pair = edge.source, edge.target
                 kept = pair in on_path if self.selection.method == "paths" else pair not in changes
                 rows.append((*pair, kept, changes.get(pair, np.nan)))
@@ -251,7 +258,7 @@ class PathwayFit:
         from knockgraph.drawing.diagram import Diagram
 
         return Diagram(
-            replace(self.graph, notes=()),
+            self.graph,
             unmeasured=frozenset(self.unmeasured),
             effects={gene.gene: gene.effect for gene in self.gene_effects},
             response=self.response,
@@ -296,6 +303,12 @@ class PathwayRanking:
     table: pd.DataFrame
     fits: dict[str, PathwayFit]
     notes: tuple[str, ...]
+
+    @property
+    def genes(self) -> pd.DataFrame:
+        """The gene effects of every pathway, in the order of the ranking."""
+        tables = {name: self.fits[name].genes for name in self.table.index if name in self.fits}
+        return pd.concat(tables, names=["pathway"]).reset_index()
 
     def __repr__(self) -> str:
         from knockgraph.pathway.summary import summarise_ranking

@@ -143,7 +143,9 @@ class GaussianModel:
 
         def loglik(logits: Array) -> Array:
             ratios = profile.ratios(np.atleast_1d(logits))
-            values = profile.reml(ratios) if unprojected is None else profile.ml(ratios, unprojected)
+            values = (
+                profile.reml(ratios) if unprojected is None else profile.ml(ratios, unprojected)
+            )
             return values[0] + self._jacobian
 
         best = int(loglik(GRID).argmax())

@@ -170,7 +170,9 @@ class GeneralisedModel:
         columns = np.hstack([np.zeros((len(y), 0)), *blocks])
         penalised = Penalised(self.family, y, columns, variances, 0, absorbed, eta)
         effects = penalised.mode(np.zeros(len(variances))).effects
-        *of_blocks, of_levels = np.split(effects, np.cumsum([b.shape[1] for b in blocks], dtype=int))
+        *of_blocks, of_levels = np.split(
+            effects, np.cumsum([b.shape[1] for b in blocks], dtype=int)
+        )
         return [of_levels, *of_blocks] if absorbed else of_blocks
 
     def _likelihood(self, projection: Projection, root: Root) -> _Likelihood:

@@ -38,7 +38,10 @@ def check_edges(graph: Graph) -> None:
 
 
 def merge_common_causes(edges: Sequence[Edge]) -> list[Edge]:
-    """One edge per pair of nodes: opposite arrows become one undirected edge, of mean weight."""
+    """One edge per pair of nodes: opposite arrows become one undirected edge.
+
+    It has their mean weight, and inhibits only if they all do.
+    """
     by_pair: dict[frozenset[str], list[Edge]] = {}
     for edge in edges:
         by_pair.setdefault(frozenset((edge.source, edge.target)), []).append(edge)
@@ -46,8 +49,8 @@ def merge_common_causes(edges: Sequence[Edge]) -> list[Edge]:
     for first, *others in by_pair.values():
         if others:
             weight = float(np.mean([edge.weight for edge in (first, *others)]))
-            sign = first.sign if all(edge.sign == first.sign for edge in others) else 0
-            first = Edge(first.source, first.target, weight, sign, directed=False)
+            sign = max(edge.sign for edge in (first, *others))
+            first = Edge(first.source, first.target, weight, sign, False, common_cause=True)
         merged.append(first)
     return merged
 

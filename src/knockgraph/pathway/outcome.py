@@ -1,5 +1,6 @@
 """The response as users code it, and the covariates beside it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from knockgraph.errors import InputError, did_you_mean, listing
 from knockgraph.pathway.families import FAMILIES, Family
-from knockgraph.pathway.matrices import Array, Index, Mask
+from knockgraph.pathway.matrices import Array, Index
 from knockgraph.pathway.problem import Factor
 from knockgraph.pathway.records import Covariate
 from knockgraph.pathway.sheet import Column
 from knockgraph.tables.cells import as_text, fold, heading, is_gap
 
+_WHOLE = re.compile(r"^(-?\d+)[.,]0+$")
 _EVENTS = {
     *("yes", "y", "true", "t", "case", "cases", "positive", "pos", "affected", "disease"),
     *("diseased", "sick", "patient", "tumor", "tumour", "cancer", "toxic", "dead", "died"),
@@ -25,19 +27,9 @@ _NON_EVENTS = {
 }
 
 
-def gaps(column: Column, numeric: bool) -> Mask:
-    if numeric:
-        return np.isnan(column.numbers())
-    return np.array([is_gap(cell) for cell in column.text()], dtype=bool)
-
-
 def labels(column: Column) -> list[str]:
-    """A column's cells, with each number spelt in one way and each gap empty."""
-    cells = column.text()
-    try:
-        return [as_text(number) for number in column.numbers()]
-    except InputError:
-        return ["" if is_gap(cell) else cell for cell in cells]
+    """A column's cells as levels: 2.0 is 2, and a gap is empty."""
+    return ["" if is_gap(cell) else _WHOLE.sub(r"\1", cell) for cell in column.text()]
 
 
 def read_factor(column: Column) -> Factor:

@@ -182,18 +182,24 @@ class PathLasso:
         return [best[parent] for parent in self._parents[-1]]
 
 
-def held_out_losses(regression: Regression, fold: Index, path: Callable[[Regression], Array]) -> Array:
+def held_out_losses(
+    regression: Regression, fold: Index, path: Callable[[Regression], Array]
+) -> Array:
     """Each sample's loss, in columns, at each row of effects that ``path`` fits without it."""
     order, losses = [], []
     for number in np.unique(fold):
         rows = np.flatnonzero(fold == number)
         effects = path(regression.take(np.flatnonzero(fold != number)))
         order.append(rows)
-        losses.append(regression.family.loss(regression.y[rows], effects @ regression.columns[rows].T))
+        losses.append(
+            regression.family.loss(regression.y[rows], effects @ regression.columns[rows].T)
+        )
     return np.hstack(losses)[:, np.argsort(np.hstack(order))]
 
 
 def as_coefficients(projection: Projection, effects: Array) -> Array:
     """A regression's effects as coefficients of the covariates, genes and edges."""
     fixed, genes = np.split(effects, [projection.basis.shape[1]])
-    return np.sqrt(projection.n) * projection.fixed_loadings @ fixed + projection.coefficients(genes)
+    return np.sqrt(projection.n) * projection.fixed_loadings @ fixed + projection.coefficients(
+        genes
+    )

@@ -96,7 +96,12 @@ class Request:
             ("rho", self.rho, model != "literal", "a model other than the literal one"),
             ("a", self.a, model in ("average", "proper"), "the proper model"),
             ("e", self.e, model in ("average", "proper"), "the proper model"),
-            ("ML", self.method == "ML", model in ("proper", "literal"), "a proper or literal model"),
+            (
+                "ML",
+                self.method == "ML",
+                model in ("proper", "literal"),
+                "a proper or literal model",
+            ),
             ("REML", self.method == "REML", model != "bayes", "a model other than bayes"),
             ("chains", self.chains, model == "bayes", "the bayes model"),
             ("draws", self.draws, model == "bayes", "the bayes model"),
@@ -119,10 +124,20 @@ class Request:
         parts = self.residual != "independent" or self.random or self.group or self.overdispersion
         _refuse_unmet(
             [
-                (self.residual, self.residual in ("ar1", "compound_symmetry"), gaussian, continuous),
+                (
+                    self.residual,
+                    self.residual in ("ar1", "compound_symmetry"),
+                    gaussian,
+                    continuous,
+                ),
                 ("REML", self.method == "REML", gaussian, continuous),
                 ("overdispersion", self.overdispersion, family == "poisson", "a poisson response"),
-                ("bayes with random effects", bool(parts) and self.model == "bayes", gaussian, continuous),
+                (
+                    "bayes with random effects",
+                    bool(parts) and self.model == "bayes",
+                    gaussian,
+                    continuous,
+                ),
             ]
         )
 

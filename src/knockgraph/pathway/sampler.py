@@ -31,7 +31,9 @@ class Wiring:
         self.stated = weights[self.ends[:, 0], self.ends[:, 1]]
         self.component = np.full(self.size, -1, dtype=np.intp)
         if rho == 1:
-            in_null = np.square(split_spectrum(normalised_laplacian(weights))[0]).sum(axis=1) > 1e-12
+            in_null = (
+                np.square(split_spectrum(normalised_laplacian(weights))[0]).sum(axis=1) > 1e-12
+            )
             self.component[in_null] = connected_components(weights != 0)[1][in_null]
         labels, first = np.unique(self.component, return_index=True)
         self.grounded = first[labels >= 0]

@@ -104,7 +104,7 @@ def _delete_edges(held: Held, cell: Cell | None, method: SelectionName, run: Run
     """
     criterion, pathway = _Criterion(held, cell, method), held.problem.pathway
     current = criterion(pathway)
-    changes = {(i, j): 0.0 for i, j in np.argwhere(pathway.arrows[:, :-1]).tolist()}
+    changes = dict.fromkeys(np.argwhere(pathway.arrows[:, :-1]).tolist(), 0.0)
     stale, total = set(changes), len(changes)
     deleted = []
     while changes:
@@ -152,7 +152,9 @@ def _penalise(
     regression = replace(regression, precision=precision)
     ladder = regression.largest_penalty() * PENALTIES
     if penalty is None:
-        fold = assign_folds(problem, TUNING_FOLDS, np.random.default_rng(run.seeds("penalty", 1)[0]))
+        fold = assign_folds(
+            problem, TUNING_FOLDS, np.random.default_rng(run.seeds("penalty", 1)[0])
+        )
         losses = held_out_losses(regression, fold, partial(_penalty_path, method, pathway, ladder))
         penalty = float(ladder[_sparsest(losses, problem)])
     paths: list[tuple[str, ...]] = []

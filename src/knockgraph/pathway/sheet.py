@@ -117,7 +117,9 @@ def open_sheet(
         tables.append(_upright(table, genes, columns))
     first = tables[0]
     rows = np.arange(first.n_rows)
-    named = (first.text(k) for k in _naming_columns(first, genes, columns) if not first.is_numeric(k))
+    named = (
+        first.text(k) for k in _naming_columns(first, genes, columns) if not first.is_numeric(k)
+    )
     names = next((cells for cells in named if len(set(cells)) == len(cells)), map(str, rows + 1))
     joined = Sheet((first,), (rows,), tuple(names), first.notes)
     for table in tables[1:]:

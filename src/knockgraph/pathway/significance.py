@@ -133,7 +133,9 @@ def _responses(projection: Projection, draw: Callable[[int], Array], resamples: 
     return Responses(projection, batches)
 
 
-def _evidence(projection: Projection, responses: Responses, roots: Sequence[Root], run: Run) -> Array:
+def _evidence(
+    projection: Projection, responses: Responses, roots: Sequence[Root], run: Run
+) -> Array:
     """Each response's log evidence, averaged over some priors."""
     each = list(run.map(partial(_evidence_under, projection, responses), roots))
     return log_sum_exp(np.column_stack(each)) - np.log(len(roots))

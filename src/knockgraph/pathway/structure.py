@@ -155,7 +155,10 @@ def _into_response(graph: Graph, node: str, response: str, notes: list[str]) -> 
         for edge in touching
         if edge not in leaving
     }
-    return [replace(e, source=gene, target=response, directed=True) for gene, e in into.items()]
+    return [
+        replace(e, source=gene, target=response, directed=True, common_cause=False)
+        for gene, e in into.items()
+    ]
 
 
 def _end_genes(genes: Sequence[str], edges: Sequence[Edge]) -> list[str]:

@@ -1,8 +1,9 @@
 """From users' tables and graphs to a problem that can be fitted, with notes on what was done."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from knockgraph.errors import InputError, did_you_mean, listing
 from knockgraph.graphs.graph import Graph
 from knockgraph.pathway.families import Family
 from knockgraph.pathway.matrices import Array
-from knockgraph.pathway.outcome import covariate_columns, gaps, read_factor, read_response
+from knockgraph.pathway.outcome import covariate_columns, labels, read_factor, read_response
 from knockgraph.pathway.problem import Clusters, Factor, Problem
 from knockgraph.pathway.records import Covariate
 from knockgraph.pathway.request import Request
@@ -21,6 +22,8 @@ from knockgraph.tables.cells import fold, heading
 MIN_SAMPLES = 5
 MAX_CELLS = 200_000_000
 LARGEST = 1e100
+
+_DATE = re.compile(r"\d\d?-(mar|sep|oct|dec)|(mar|sep|oct|dec)-\d\d|\d{4}-\d\d-\d\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +54,13 @@ class Study:
     warnings: tuple[str, ...]
 
 
-def read_phenotype(data: Data, genes: Collection[str], request: Request) -> tuple[Sheet, Phenotype]:
+def read_phenotype(
+    data: Data, graphs: Iterable[Graph], request: Request
+) -> tuple[Sheet, Phenotype]:
     """The samples that have a response and every other column that the model needs."""
     wanted = request.columns()
-    genes = [gene for gene in genes if fold(gene) != fold(request.response)]
+    names = (name for graph in graphs for name in chain(graph.nodes, *graph.aliases.values()))
+    genes = [name for name in dict.fromkeys(names) if fold(name) != fold(request.response)]
     sheet = open_sheet(data, genes, wanted, request.sheet)
     for name in request.ignore:
         if not match_genes([name], [*genes, *sheet.columns]):
@@ -62,7 +68,7 @@ def read_phenotype(data: Data, genes: Collection[str], request: Request) -> tupl
     response = sheet.column(request.response).name
     if response in (sheet.column(name).name for name in wanted[1:]):
         raise InputError(f"The response {response!r} cannot also explain itself. Leave it out.")
-    sheet, notes = _complete(sheet, wanted)
+    sheet, notes = _complete(sheet, request)
     family, y, outcomes, note = read_response(sheet.column(response), request.family, request.event)
     request.check_family(family.name)
     covariates = _covariates(sheet, request)
@@ -83,11 +89,15 @@ def read_phenotype(data: Data, genes: Collection[str], request: Request) -> tupl
     )
 
 
-def _complete(sheet: Sheet, wanted: Sequence[str]) -> tuple[Sheet, list[str]]:
-    notes = []
+def _complete(sheet: Sheet, request: Request) -> tuple[Sheet, list[str]]:
+    notes, wanted = [], request.columns()
+    as_levels = {*request.categorical, *request.random, request.subject, request.group}
     for name in wanted:
         column = sheet.column(name)
-        missing = gaps(column, name == wanted[0] and column.is_numeric()) | _no_number(column)
+        if name not in as_levels and column.is_numeric():
+            missing = np.isnan(column.numbers())
+        else:
+            missing = np.array([not label for label in labels(column)], dtype=bool)
         if missing.any():
             names = listing(sheet.names[k] for k in np.flatnonzero(missing))
             notes.append(f"Left out for want of {column.name!r}: samples {names}.")
@@ -139,12 +149,12 @@ def _clusters(sheet: Sheet, request: Request, family: Family) -> Clusters:
     intercepts = [_factor(sheet.column(name), "random intercept") for name in request.random]
     if subject and request.residual == "random_intercept":
         intercepts.insert(0, subject)
-    if subject and request.residual == "compound_symmetry":
-        if any(factor.column == subject.column for factor in intercepts):
-            raise InputError(
-                f"Compound symmetry within {subject.column!r} is a random intercept already, so "
-                "the two cannot be told apart. Keep one."
-            )
+    doubled = subject and any(factor.column == subject.column for factor in intercepts)
+    if doubled and request.residual == "compound_symmetry":
+        raise InputError(
+            f"Compound symmetry within {request.subject!r} is a random intercept already, so "
+            "the two cannot be told apart. Keep one."
+        )
     intercepts = list({factor.column: factor for factor in intercepts}.values())
     if request.overdispersed(family.name):
         intercepts.append(Factor(None, sheet.names, np.arange(len(sheet.names))))
@@ -174,8 +184,8 @@ def prepare_study(
     sheet: Sheet, phenotype: Phenotype, graph: Graph, request: Request, lenient: bool = False
 ) -> Study:
     """Match a pathway to the data. If ``lenient``, a constant gene is taken as unmeasured."""
-    whole = graph
-    graph, dropped = lead_to_response(graph, phenotype.response)
+    whole = graph.matched_to(sheet.columns)
+    graph, dropped = lead_to_response(whole, phenotype.response)
     genes, notes = graph.nodes[:-1], list(graph.notes)
     ignored = match_genes(genes, request.ignore)
     columns = match_genes([gene for gene in genes if gene not in ignored], sheet.columns)
@@ -213,9 +223,14 @@ def prepare_study(
         )
     names = ("intercept", *(term for each in phenotype.covariates for term in each.terms))
     problem = Problem(
-        pathway, phenotype.family, phenotype.y, phenotype.fixed, names, expression, phenotype.clusters
+        pathway,
+        phenotype.family,
+        phenotype.y,
+        phenotype.fixed,
+        names,
+        expression,
+        phenotype.clusters,
     )
-    graph = replace(graph, notes=())
     return Study(problem, phenotype, graph, dropped, tuple(notes), tuple(warnings))
 
 
@@ -247,12 +262,11 @@ def _expression(
 
 
 def _nothing_shared(sheet: Sheet, whole: Graph, genes: Sequence[str]) -> str:
-    if measured := match_genes(set(whole.nodes) - {*genes}, sheet.columns).keys():
-        if len(measured) > 1:
-            return (
-                f"None of the genes that lead to the response ({listing(genes)}) is measured in "
-                f"{sheet.name}. Check the directions of the pathway's edges."
-            )
+    if len(match_genes(whole.nodes, sheet.columns)) > 1:
+        return (
+            f"None of the genes that lead to the response ({listing(genes)}) can be used from "
+            f"{sheet.name}. Check the directions of the pathway's edges, and what is ignored."
+        )
     numbered = sum(bool(re.fullmatch(r"(\w+:)?\d+", gene)) for gene in genes) > len(genes) / 2
     cause = " The pathway seems to use Entrez numbers." * numbered
     first = sheet.tables[0]
@@ -270,6 +284,6 @@ def _near_misses(genes: Collection[str], sheet: Sheet) -> list[str]:
     keys = {gene: re.sub(r"\W", "", heading(gene)) for gene in genes}
     if near := [f"{gene} as {plain[key]}" for gene, key in keys.items() if key in plain]:
         warnings.append(f"The data may have these genes under other names: {listing(near, 3)}.")
-    if dates := [name for name in [*sheet.columns, *genes] if looks_like_date(name)]:
+    if dates := [name for name in [*sheet.columns, *genes] if _DATE.fullmatch(name)]:
         warnings.append(f"Excel may have turned gene names into the dates {listing(dates, 3)}.")
     return warnings

@@ -91,4 +91,6 @@ def _rivals(train: Problem, rng: np.random.Generator) -> list[Array]:
 
     ridge = tuned(Regression.ridge_path, RIDGE_ODDS * train.family.noise / regression.p)
     lasso = tuned(lasso_path, LASSO_PENALTIES * regression.largest_penalty())
-    return [as_coefficients(projection, each) for each in (ridge, lasso, regression.without_genes())]
+    return [
+        as_coefficients(projection, each) for each in (ridge, lasso, regression.without_genes())
+    ]

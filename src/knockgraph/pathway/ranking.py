@@ -1,0 +1,186 @@
+"""Many pathways against one response, ranked, with false discovery control."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knockgraph.errors import InputError, listing
+from knockgraph.graphs.edge_table import HEADINGS, table_graph
+from knockgraph.graphs.graph import Graph
+from knockgraph.graphs.reading import GraphSource, suffix_of
+from knockgraph.pathway.fit import PathwayFit, PathwayRanking
+from knockgraph.pathway.fitting import fit_study
+from knockgraph.pathway.matrices import Index
+from knockgraph.pathway.request import Request, read_request
+from knockgraph.pathway.sheet import Data
+from knockgraph.pathway.significance import RESAMPLES, pathway_test
+from knockgraph.pathway.structure import read_pathway
+from knockgraph.pathway.study import Study, prepare_study, read_phenotype
+from knockgraph.running import Run
+from knockgraph.tables.reading import Table, read_table
+
+TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
+PROMISING = 0.01
+RESAMPLES_PER_PATHWAY = 100
+COLUMNS = [
+    *("genes", "unmeasured", "share", "log_bayes_factor", "p_value", "q_value"),
+    *("wiring_p_value", "wiring_q_value", "top_genes", "problem"),
+]
+
+
+def rank_pathways(
+    data: Data,
+    graphs: Any,
+    response: str = "y",
+    covariates: Any = (),
+    family: str = "auto",
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Any,
+) -> PathwayRanking:
+    """Fit and test each of many pathways, and control the false discovery rate over them.
+
+    The q-values are Benjamini and Hochberg's. A pathway with a p-value of 0.01 or less is tested
+    again with 100 resamples per pathway, so that it can stand out among many. A constant gene
+    is taken as unmeasured, and a pathway that cannot be fitted gets a row that says why.
+
+    Parameters
+    ----------
+    graphs
+        A mapping from names to graphs, a list of files, a folder of them, or one edge table with
+        a column "pathway".
+    data, response, covariates, family, seed, threads, **options
+        As for `fit_pathway`. With an ``executor``, each pathway is one task.
+    """
+    given = {"response": response, "covariates": covariates, "family": family}
+    request, run = read_request(
+        seed, threads, {"model": "average", "tests": True} | given | options
+    )
+    if not request.tests:
+        raise InputError("Pathways are ranked by their tests, so those cannot be left out.")
+    read = {name: _attempt(read_pathway, source) for name, source in name_pathways(graphs).items()}
+    usable = [graph for graph in read.values() if isinstance(graph, Graph)]
+    sheet, phenotype = read_phenotype(data, usable, request)
+    prepare = partial(prepare_study, sheet, phenotype, request=request, lenient=True)
+    studies = (
+        graph if isinstance(graph, str) else _attempt(prepare, graph) for graph in read.values()
+    )
+    finer = RESAMPLES_PER_PATHWAY * len(read) - 1
+    results = {}
+    task = partial(_fit_one, request, run.seed, finer)
+    for name, result in zip(read, run.map(task, studies), strict=True):
+        results[name] = result
+        run.report("Fitting pathways", len(results), len(read))
+    fits = {name: fit for name, fit in results.items() if isinstance(fit, PathwayFit)}
+    if not fits:
+        name, problem = next(iter(results.items()))
+        raise InputError(f"No pathway could be fitted. For {name!r}: {problem}")
+    notes = list(phenotype.notes)
+    if failed := [name for name in results if name not in fits]:
+        notes.append(f"Could not be fitted (see the column 'problem'): {listing(failed)}.")
+    if warned := [name for name, fit in fits.items() if fit.warnings]:
+        notes.append(f"Fitted alone, these pathways show warnings: {listing(warned)}.")
+    return PathwayRanking(phenotype.response, _table(results), fits, tuple(notes))
+
+
+def name_pathways(graphs: Any) -> dict[str, GraphSource]:
+    """Each pathway in a mapping, a list, a folder or a table, by name."""
+    if isinstance(graphs, Mapping):
+        named = [(str(name), source) for name, source in graphs.items()]
+    else:
+        one = isinstance(graphs, str | os.PathLike | pd.DataFrame) or not isinstance(
+            graphs, Iterable
+        )
+        sources = enumerate([graphs] if one else graphs, 1)
+        named = [pair for number, source in sources for pair in _named(source, number)]
+    if not named:
+        raise InputError("There are no pathways. Give graph files, or a folder that holds some.")
+    found: dict[str, GraphSource] = {}
+    for name, source in named:
+        if name in found:
+            raise InputError(f"Two pathways are named {name!r}. Rename one of them.")
+        found[name] = source
+    return found
+
+
+def _named(source: Any, number: int) -> list[tuple[str, GraphSource]]:
+    is_path = isinstance(source, str | os.PathLike) and os.path.exists(source)  # noqa: PTH110
+    if is_path and Path(source).is_dir():
+        files = sorted(file for file in Path(source).iterdir() if not file.name.startswith("."))
+        return [pair for file in files if file.is_file() for pair in _named(file, number)]
+    if isinstance(source, pd.DataFrame) or (is_path and suffix_of(source) in TABLES):
+        table = read_table(source, expect=HEADINGS, name="The edge table")
+        if column := table.find("pathway"):
+            names = pd.Series(table.text(column))
+            if (names == "").any():
+                place = table.place(int((names == "").argmax()))
+                raise InputError(f"{place}: the edge has no pathway. Fill in {column!r}.")
+            groups = names.groupby(names, sort=False).indices
+            return [(name, table_graph(_some_rows(table, rows))) for name, rows in groups.items()]
+    name = Path(Path(source).name.removesuffix(".gz")).stem if is_path else f"pathway {number}"
+    return [(name, source)]
+
+
+def _some_rows(table: Table, rows: Index) -> Table:
+    cells = tuple(
+        column.iloc[rows] if isinstance(column, pd.Series) else [column[row] for row in rows]
+        for column in table.cells
+    )
+    return replace(table, cells=cells, lines=[table.lines[row] for row in rows])
+
+
+def _attempt(step: Any, source: Any) -> Any:
+    """What a step returns, or the message with which it refuses."""
+    try:
+        return step(source)
+    except InputError as error:
+        return str(error)
+
+
+def _fit_one(request: Request, seed: int, finer: int, study: Study | str) -> PathwayFit | str:
+    if isinstance(study, str):
+        return study
+    run = Run(seed=seed)
+    fit = _attempt(partial(fit_study, request=request, run=run), study)
+    if isinstance(fit, str) or finer <= (request.resamples or RESAMPLES):
+        return fit
+    matters, wiring = fit.significance
+    if matters.p_value <= PROMISING:
+        matters = pathway_test(study.problem, finer, run)
+    return replace(fit, significance=(matters, wiring))
+
+
+def _table(results: Mapping[str, PathwayFit | str]) -> pd.DataFrame:
+    from scipy.stats import false_discovery_control
+
+    table = pd.DataFrame(map(_row, results.values()), pd.Index(results, name="pathway"), COLUMNS)
+    table = table.astype(dict.fromkeys(COLUMNS[2:-2], float) | dict.fromkeys(COLUMNS[:2], "Int64"))
+    for test in ("", "wiring_"):
+        p_values = table[f"{test}p_value"].dropna()
+        table.loc[p_values.index, f"{test}q_value"] = false_discovery_control(p_values)
+    return table.sort_values(
+        ["p_value", "log_bayes_factor"], ascending=[True, False], kind="stable"
+    )
+
+
+def _row(fit: PathwayFit | str) -> dict[str, Any]:
+    if isinstance(fit, str):
+        return {"top_genes": "", "problem": fit}
+    strength = np.array([abs(gene.effect) / (gene.se or 1) for gene in fit.gene_effects])
+    return {
+        "genes": len(fit.gene_effects),
+        "unmeasured": len(fit.unmeasured),
+        "share": fit.share,
+        "log_bayes_factor": fit.log_bayes_factor,
+        "p_value": fit.significance[0].p_value,
+        "wiring_p_value": fit.significance[1].p_value,
+        "top_genes": ", ".join(fit.gene_effects[j].gene for j in np.argsort(-strength)[:3]),
+        "problem": "",
+    }
