@@ -5,10 +5,11 @@ from knockgraph.errors import InputError, listing
 from knockgraph.options import positive
 from knockgraph.running import Run
 from knockgraph.scores.discrete_kernels import Rule
-from knockgraph.scores.discrete_tables import TableScore, bic_rule, dirichlet_rule
+from knockgraph.scores.discrete_tables import bic_rule, dirichlet_rule
+from knockgraph.scores.mixed_gaps import FillsGaps
 
 
-class _Discrete(TableScore):
+class _Discrete(FillsGaps):
     def __init__(self, data: Dataset, run: Run, rule: Rule) -> None:
         continuous = [v for v, s in zip(data.variables, data.states, strict=True) if s is None]
         if continuous:
@@ -16,7 +17,7 @@ class _Discrete(TableScore):
                 f"The score {self.name} is for discrete data, but these variables are continuous: "
                 f"{listing(continuous)}. Use the score 'auto', or discretise them first."
             )
-        super().__init__(data, rule)
+        super().__init__(data, run, rule)
 
 
 class BDeu(_Discrete):

@@ -17,8 +17,6 @@ from knockgraph.compiled import lean_kernel
 MOST_CELLS = 512
 """Up to this many occupied cells, ANDs of 64 rows at a time beat a pass over the rows."""
 
-MOST_LEVELS = np.iinfo(np.uint16).max
-
 _WORD_BITS = 64
 _WORDS_PER_STEP = 16  # what an unrolled vector loop takes, so that it has no remainder
 

@@ -1,5 +1,6 @@
 """Splitting a node's rows by what was done to that node."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from knockgraph.data.dataset import Dataset, Target
 
 DROPPED = -1
 """The group of rows in which the node was forced."""
+
+MOST_SEPARATE = 32
+"""So many conditions of unstated kind are weighed one by one for a node; smaller ones together."""
 
 
 class Push(NamedTuple):
@@ -50,10 +54,13 @@ def _groups(data: Dataset, node: int, targets: dict[int, Target]) -> Groups:
         index: target.direction == "up" if target.direction else bool(rose[index])
         for index, target in pushed.items()
     }
-    pushes = [Push((k,), up[k], auto=True) for k in pushed if pushed[k].kind == "auto"]
-    for direction in (False, True):
-        if soft := tuple(k for k in pushed if pushed[k].kind == "soft" and up[k] == direction):
-            pushes.append(Push(soft, direction, auto=False))
+    sizes = np.bincount(data.condition_of_row) if pushed else []
+    largest = sorted((k for k in pushed if pushed[k].kind == "auto"), key=lambda k: -sizes[k])
+    alone = set(largest[:MOST_SEPARATE])
+    members = defaultdict(list)
+    for index, target in pushed.items():
+        members[up[index], target.kind == "auto", index if index in alone else None].append(index)
+    pushes = [Push(tuple(conditions), *key[:2]) for key, conditions in members.items()]
     for group, push in enumerate(pushes, start=1):
         of_condition[list(push.conditions)] = group
     return Groups(of_condition, tuple(pushes))

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
 from knockgraph.scores.discrete_counts import Cells, Columns, count, split
+from knockgraph.scores.discrete_memory import family_key, scramble
 from knockgraph.scores.dispatch import Indices, register
 
 WAYS = ("none", "shifted", "own", "hard")
+NONE, SHIFTED, OWN, HARD = range(4)
 
 SHIFT_ODDS = (0.15, 0.4, 1.0, 2.5, 6.0)
 """The odds that a shifting perturbation sends a row to its target state."""
@@ -47,7 +49,8 @@ class Counts(NamedTuple):
     cells: Cells
     table: NDArray[np.int32]
     terms: NDArray[np.float64]  # remembered values of _term, as (pseudo-count, value)
-    ways: NDArray[np.float64]  # the last family's log marginal per push and way
+    memory: NDArray[np.void]
+    ways: NDArray[np.float64]  # the last counted family's log marginal per push and way
     constant: Indices  # the constant column alone
     result: NDArray[np.float64]
 
@@ -168,18 +171,9 @@ def _shifted(
 
 
 @lean_kernel
-def _parent_free(
-    counts: NDArray[np.int32], width: int, states: int, alpha: float, terms: NDArray[np.float64]
-) -> float:
-    """The log marginal of a group's states, whatever the parents."""
-    total, size = 0.0, 0
-    for state in range(states):
-        in_state = 0
-        for entry in range(state, len(counts), width):
-            in_state += counts[entry]
-        total += _term(terms, alpha, in_state)
-        size += in_state
-    return total - _term(terms, alpha * states, size)
+def average_ways(ways: NDArray[np.float64]) -> float:
+    """The log of the mean marginal over the ways of one push."""
+    return log_add(log_add(ways[NONE], ways[SHIFTED]), log_add(ways[OWN], ways[HARD])) - math.log(4)
 
 
 @lean_kernel
@@ -187,30 +181,23 @@ def _perturbed(
     state: Counts, child: int, table: NDArray[np.int32], alpha: float, price: float
 ) -> float:
     """The part of the score that comes from the pushed rows; ``price`` is BIC's per table."""
-    rule, terms, ways = state.rule, state.terms, state.ways
+    terms, first = state.terms, state.first_push[child]
     states, width = state.columns.levels[child], state.columns.levels[state.outcome[child]]
-    bayesian = alpha > 0
     total = 0.0
-    for push in range(state.first_push[child], state.first_push[child + 1]):
-        offset = (push - state.first_push[child] + 1) * states
-        target, counts = state.pushed[push, 0], table[offset:]
-        own = _marginal(counts, width, states, alpha, terms) - price
-        if bayesian:
-            own += _pushed(counts, width, states, alpha, target, rule.pushes, terms)
-        if not state.pushed[push, 1]:
-            total += own
+    for push in range(first, state.first_push[child + 1]):
+        offset = (push - first + 1) * states
+        target, counts, ways = state.pushed[push, 0], table[offset:], state.ways[push]
+        ways[OWN] = _marginal(counts, width, states, alpha, terms) - price
+        if state.pushed[push, 1]:
+            ways[NONE] = _unchanged(table, width, states, alpha, offset, terms)
+            ways[SHIFTED] = -math.inf
+            if alpha > 0:
+                ways[SHIFTED] = ways[NONE] + _shifted(table, width, states, alpha, offset, target)
+            total += average_ways(ways)
             continue
-        none = _unchanged(table, width, states, alpha, offset, terms)
-        if bayesian:
-            shifted = none + _shifted(table, width, states, alpha, offset, target)
-        else:
-            shifted = -math.inf
-        free_alpha = rule.flat + rule.ess / states if bayesian else _NO_PRIOR
-        hard = _parent_free(counts, width, states, free_alpha, terms)
-        hard -= rule.penalty * (states - 1) * state.log_rows[child] / 2
-        ways[push, 0], ways[push, 1], ways[push, 2], ways[push, 3] = none, shifted, own, hard
-        total += log_add(log_add(none, shifted), log_add(own, hard))
-        total -= math.log(4 if bayesian else 3)
+        if alpha > 0:
+            ways[OWN] += _pushed(counts, width, states, alpha, target, state.rule.pushes, terms)
+        total += ways[OWN]
     return total
 
 
@@ -220,24 +207,28 @@ def table_additions(
 ) -> None:
     """The family score with each candidate added in turn; the constant column adds nothing."""
     columns, rule, outcome = state.columns, state.rule, state.outcome[child]
-    if outcome < 0:
-        for k in range(len(candidates)):
-            out[k] = 0.0
-        return
     states, width = columns.levels[child], columns.levels[outcome]
     configurations = 1.0
     for parent in parents:
         configurations *= columns.levels[parent]
-    occupied = split(columns, state.cells, parents, outcome)
-    for k, candidate in enumerate(candidates):
-        lines = count(columns, state.cells, occupied, candidate, outcome, state.table)
-        table = state.table[: lines * width]
-        possible = configurations * columns.levels[candidate]
-        alpha = _NO_PRIOR if rule.penalty else rule.flat + rule.ess / (possible * states)
-        price = rule.penalty * possible * (states - 1) * state.log_rows[child] / 2
-        out[k] = _marginal(table, width, states, alpha, state.terms) - price
-        if width > states:
-            out[k] += _perturbed(state, child, table, alpha, price)
+    base, occupied = family_key(child, parents), (0, 0)
+    for k in range(len(candidates)):
+        candidate = np.int64(candidates[k])
+        key = base + scramble(candidate)
+        entry = state.memory[key & np.uint64(len(state.memory) - 1)]
+        if entry.key != key and outcome >= 0:
+            if occupied[0] == 0:
+                occupied = split(columns, state.cells, parents, outcome)
+            lines = count(columns, state.cells, occupied, candidate, outcome, state.table)
+            table = state.table[: lines * width]
+            possible = configurations * columns.levels[candidate]
+            alpha = _NO_PRIOR if rule.penalty else rule.flat + rule.ess / (possible * states)
+            price = rule.penalty * possible * (states - 1) * state.log_rows[child] / 2
+            score = _marginal(table, width, states, alpha, state.terms) - price
+            if width > states:
+                score += _perturbed(state, child, table, alpha, price)
+            entry.key, entry.score = key, score
+        out[k] = entry.score if outcome >= 0 else 0.0
 
 
 @lean_kernel

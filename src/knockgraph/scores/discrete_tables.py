@@ -1,17 +1,20 @@
 """The score of the discrete variables of complete data, under any of the rules."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Dataset
-from knockgraph.errors import InputError
+from knockgraph.errors import InputError, listing
 from knockgraph.options import positive
 from knockgraph.scores.base import Score
-from knockgraph.scores.discrete_counts import MOST_LEVELS, new_cells, new_table, pack
-from knockgraph.scores.discrete_groups import DROPPED, Groups, group_rows
-from knockgraph.scores.discrete_kernels import WAYS, Counts, Rule, new_terms
+from knockgraph.scores.discrete_counts import new_cells, new_table, pack
+from knockgraph.scores.discrete_groups import DROPPED, group_rows
+from knockgraph.scores.discrete_kernels import HARD, OWN, WAYS, Counts, Rule, new_terms
+from knockgraph.scores.discrete_memory import new_memory
+from knockgraph.scores.dispatch import State, family_score
 from knockgraph.scores.families import Family, TableFamily
 
 MOST_STATES = 256
@@ -49,90 +52,107 @@ def node_levels(data: Dataset) -> list[int]:
 
 
 class TableScore(Score):
-    """Families of discrete variables. A continuous one is held as a constant, and scores 0."""
+    """Families of discrete variables. A continuous one is held as a constant."""
 
     def __init__(self, data: Dataset, rule: Rule) -> None:
-        self.nodes, self.rule = data.nodes, rule
-        self.groups = group_rows(data)
-        self.condition_of_row = data.condition_of_row
-        levels = node_levels(data)
-        values = node_values(data)
-        self.varies = (values != values[0]).any(axis=0)
-        self.allowed = np.outer(self.varies, self.varies)
+        self.nodes, self._rule = data.nodes, rule
+        self._groups = group_rows(data)
+        self._condition_of_row = data.condition_of_row
+        values, levels = node_values(data), node_levels(data)
+        usable = (values != values[0]).any(axis=0) & ~np.isin(self.nodes, data.inert)
+        self.allowed = np.outer(usable, usable) & ~np.eye(len(usable), dtype=bool)
         self.allowed[:, len(data.variables) :] = False
-        np.fill_diagonal(self.allowed, False)
+        self._pack(np.where(np.array(levels) > 1, values, 0).astype(np.uint16).T, levels)
 
-        columns = list(np.where(np.array(levels) > 1, values, 0).T.astype(np.uint16))
-        self._outcome = np.full(len(self.nodes), -1, dtype=np.int64)
-        self._log_rows = np.zeros(len(self.nodes))
-        for node, groups in enumerate(self.groups):
-            group = groups.of_condition[data.condition_of_row]
-            self._log_rows[node] = np.log(max(np.count_nonzero(group != DROPPED), 1))
-            self._outcome[node] = len(columns) if group.any() else node
-            if group.any():
-                width = self._width(node, groups, levels[node])
-                columns.append(np.where(group < 0, width, group * levels[node] + columns[node]))
-                levels.append(width)
-        self.columns = pack(columns, levels, data.n_rows)
-        self._first_push = np.cumsum([0, *(len(groups.pushes) for groups in self.groups)])
+        self._first_push = np.cumsum([0, *(len(groups.pushes) for groups in self._groups)])
         pushed = [
             (levels[node] - 1 if push.up else 0, push.auto)
-            for node, groups in enumerate(self.groups)
+            for node, groups in enumerate(self._groups)
             for push in groups.pushes
         ]
         self._pushed = np.array(pushed, dtype=np.int64).reshape(-1, 2)
-
-    def _width(self, node: int, groups: Groups, states: int) -> int:
-        width = states * (len(groups.pushes) + 1)
-        if width > MOST_LEVELS:
-            raise InputError(
-                f"{self.nodes[node]!r} is perturbed in {len(groups.pushes):,} conditions, too many "
-                "to weigh one by one. Merge them, or give their kind in the design."
+        if forced := [self.nodes[k] for k, rows in enumerate(self._rows) if not rows]:
+            self.notes = (
+                f"Forced in every row, so their parents cannot be learned: {listing(forced)}.",
             )
-        return width
 
-    def new_state(self) -> Counts:
-        most_levels = int(self.columns.levels[: len(self.nodes)].max())
+    def _pack(self, codes: NDArray[np.uint16], levels: list[int]) -> None:
+        """Pack the nodes and, for each that is ever targeted, its state within its group."""
+        columns, widths = list(codes), list(levels)
+        self._outcome = np.full(len(self.nodes), -1, dtype=np.int64)
+        self._rows = np.zeros(len(self._groups), dtype=np.int64)
+        for node, groups in enumerate(self._groups):
+            group = groups.of_condition[self._condition_of_row]
+            self._rows[node] = np.count_nonzero(group != DROPPED)
+            self._outcome[node] = len(columns) if group.any() else node
+            if not group.any():
+                continue
+            widths.append(width := levels[node] * (len(groups.pushes) + 1))
+            columns.append(np.where(group == DROPPED, width, group * levels[node] + codes[node]))
+        self._columns = pack(columns, widths, len(self._condition_of_row))
+
+    def _new_counts(self, ways: NDArray[np.float64], pushed: NDArray[np.int64]) -> Counts:
+        most_levels = int(self._columns.levels[: len(self.nodes)].max())
         return Counts(
-            columns=self.columns,
+            columns=self._columns,
             outcome=self._outcome,
             first_push=self._first_push,
-            pushed=self._pushed,
-            log_rows=self._log_rows,
-            rule=self.rule,
-            cells=new_cells(self.columns, most_levels),
-            table=new_table(self.columns, most_levels),
-            terms=new_terms(len(self.condition_of_row)),
-            ways=np.zeros((len(self._pushed), len(WAYS))),
-            constant=np.array([len(self.columns.levels) - 1], dtype=np.int32),
+            pushed=pushed,
+            log_rows=np.log(self._rows.clip(1)),
+            rule=self._rule,
+            cells=new_cells(self._columns, most_levels),
+            table=new_table(self._columns, most_levels),
+            terms=new_terms(len(self._condition_of_row)),
+            memory=new_memory(len(self.nodes)),
+            ways=ways,
+            constant=np.array([len(self._columns.levels) - 1], dtype=np.int32),
             result=np.zeros(1),
         )
 
+    def _state_around(self, counts: Counts) -> State:
+        return counts
+
+    @cached_property
+    def _hard(self) -> NDArray[np.float64]:
+        """Each push's log marginal if it was hard: that of a soft one with no parents."""
+        ways = np.zeros((len(self._pushed), len(WAYS)))
+        state = self._state_around(self._new_counts(ways, self._pushed * [1, 0]))
+        for child in np.flatnonzero(np.diff(self._first_push)).tolist():
+            family_score(state, child, np.zeros(0, dtype=np.int32))
+        return ways[:, OWN]
+
+    def _new_ways(self) -> NDArray[np.float64]:
+        ways = np.zeros((len(self._pushed), len(WAYS)))
+        ways[:, HARD] = self._hard
+        return ways
+
+    def new_state(self) -> State:
+        return self._state_around(self._new_counts(self._new_ways(), self._pushed))
+
     def fit(self, child: int, parents: Sequence[int]) -> Family:
         """Counts from the rows in which nothing targets the child."""
-        alone = self.groups[child].of_condition[self.condition_of_row] == 0
-        codes, levels = self.columns.codes, self.columns.levels
+        alone = self._groups[child].of_condition[self._condition_of_row] == 0
+        codes, levels = self._columns.codes, self._columns.levels
         seen, line = np.unique(codes[list(parents)].T[alone], axis=0, return_inverse=True)
         counts = np.zeros((len(seen), levels[child]))
         np.add.at(counts, (line.ravel(), codes[child, alone]), 1)
         cells = np.prod(levels[[child, *parents]], dtype=float)
         # BIC has no prior, but a prediction needs one for the configurations that were not seen.
-        ess = 1.0 if self.rule.penalty else self.rule.ess
-        prior_count = float(self.rule.flat + ess / cells)
+        ess = 1.0 if self._rule.penalty else self._rule.ess
+        prior_count = float(self._rule.flat + ess / cells)
         return TableFamily(tuple(map(int, parents)), seen.astype(np.int32), counts, prior_count)
 
     def perturbation_evidence(
         self, child: int, parents: Sequence[int]
     ) -> dict[int, dict[str, float]]:
-        self.local(child, parents)
-        return weigh_ways(self.groups[child], self._state.ways[self._first_push[child] :])
-
-
-def weigh_ways(groups: Groups, ways: NDArray[np.float64]) -> dict[int, dict[str, float]]:
-    """Turn each auto push's log marginals into the probabilities of its ways."""
-    weights = np.exp(ways - np.logaddexp.reduce(ways, axis=1, keepdims=True))
-    return {
-        push.conditions[0]: dict(zip(WAYS, weights[k].tolist(), strict=True))
-        for k, push in enumerate(groups.pushes)
-        if push.auto
-    }
+        # A fresh state, because a remembered family would leave no ways behind.
+        ways = self._new_ways()
+        state = self._state_around(self._new_counts(ways, self._pushed))
+        family_score(state, int(child), np.array(parents, dtype=np.int32))
+        weights = np.exp(ways - np.logaddexp.reduce(ways, axis=1, keepdims=True))
+        return {
+            condition: dict(zip(WAYS, weights[k].tolist(), strict=True))
+            for k, push in enumerate(self._groups[child].pushes, start=self._first_push[child])
+            if push.auto
+            for condition in push.conditions
+        }

@@ -1,0 +1,27 @@
+"""Pairs of variables that the gaps in a table keep apart."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knockgraph.data.dataset import Dataset
+from knockgraph.errors import listing
+
+
+def untestable_pairs(data: Dataset) -> tuple[NDArray[np.bool_], tuple[str, ...]]:
+    """Which pairs of nodes are never observed together, and a note that names them, if any."""
+    size = len(data.variables)
+    apart = np.zeros((len(data.nodes),) * 2, dtype=bool)
+    together = np.zeros((size, size), dtype=bool)
+    for block in data.rows.blocks():
+        seen = ~np.isnan(block)
+        if seen.all(axis=1).any():
+            return apart, ()
+        together |= seen.T.astype(np.float32) @ seen.astype(np.float32) > 0
+    apart[:size, :size] = ~together & ~np.eye(size, dtype=bool)
+    if not apart.any():
+        return apart, ()
+    pairs = (f"{data.nodes[a]} with {data.nodes[b]}" for a, b in np.argwhere(np.triu(apart)))
+    return apart, (
+        f"These pairs are never observed together, so an edge between them is untestable and none "
+        f"is learned: {listing(pairs)}.",
+    )
