@@ -1,0 +1,73 @@
+"""What every test of conditional independence offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, combinations, islice
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Nodes = NDArray[np.intp]
+
+NOTHING = -1
+"""Pads a set of nodes that is shorter than the others of its batch."""
+
+_BATCH = 1024
+
+
+class IndependenceTest(ABC):
+    """Tests among the nodes of a data set, and between a variable and a condition.
+
+    Condition c is numbered ``len(data.nodes) + c``. A variable is independent of a condition, or
+    of an unmeasured cause, if its distribution given the set is the same there as elsewhere.
+    """
+
+    seconds: float
+    """About how long one test takes."""
+
+    @abstractmethod
+    def log_p(self, variable: int, others: Nodes, sets: Nodes) -> Floats:
+        """``log_p[set, other]`` that the variable is independent of another, given a set.
+
+        It is NaN where the other is in the set.
+        """
+
+
+def log_tail(p: Floats, statistic: Floats) -> Floats:
+    """ln p for a chi-squared statistic, which keeps its order where p underflows."""
+    return np.where(p > 1e-300, np.log(p + 1e-300), -691 - statistic / 2)
+
+
+def best_of(log_p: Floats, tests: int | NDArray[np.integer]) -> Floats:
+    """The log p-value of the smallest of so many independent p-values (Šidák)."""
+    small = log_p + np.log(tests)
+    with np.errstate(divide="ignore"):
+        return np.where(small < -20, small, np.log(-np.expm1(tests * np.log1p(-np.exp(log_p)))))
+
+
+def count_subsets(size: int, smallest: int, largest: int) -> int:
+    """How many sets ``subsets`` gives."""
+    return sum(comb(size, k) for k in range(smallest, min(largest, size) + 1))
+
+
+def subsets(pool: Nodes, smallest: int, largest: int) -> Iterator[Nodes]:
+    """Batches of the pool's subsets within a range of sizes, a padded row each."""
+    key = len(pool), smallest, min(largest, len(pool))
+    padded = np.append(pool, NOTHING)
+    for positions in _few_positions(*key) if count_subsets(*key) <= _BATCH else _positions(*key):
+        yield padded[positions]
+
+
+def _positions(size: int, smallest: int, largest: int) -> Iterator[Nodes]:
+    sets = chain.from_iterable(combinations(range(size), k) for k in range(smallest, largest + 1))
+    while batch := list(islice(sets, _BATCH)):
+        width = len(batch[-1])
+        yield np.array([s + (NOTHING,) * (width - len(s)) for s in batch], dtype=np.intp)
+
+
+@lru_cache(maxsize=512)
+def _few_positions(size: int, smallest: int, largest: int) -> tuple[Nodes, ...]:
+    return tuple(_positions(size, smallest, largest))

@@ -1,0 +1,132 @@
+"""Directing the edges of a skeleton: by knowledge, by experiments, by colliders, by Meek's rules."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from knockgraph.graphs.dag import arrows, find_cycle
+from knockgraph.graphs.meek import Pair, apply_meek_rules
+from knockgraph.independence.base import Floats, Nodes, subsets
+from knockgraph.independence.skeleton import Matrix, Questions
+from knockgraph.running import Run
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    """Arrows that stand or fall together, with the log ratio of p-values in their favour."""
+
+    strength: float
+    arrows: tuple[Pair, ...]
+
+
+def _best_sets(
+    questions: Questions, adjacent: Matrix, x: int, others: Nodes, middles: Nodes, run: Run
+) -> Floats:
+    """The largest log p of x with each other, as ``[holds the middle?, middle, other]``."""
+    best = np.full((2, len(middles), len(others)), -np.inf)
+    for sets in subsets(questions.pool(adjacent, x), 0, questions.depth):
+        if run.out_of_time():
+            return np.full_like(best, -np.inf)
+        log_p = questions.test.log_p(x, others, sets)
+        holds = (sets.T[:, None, :] == middles[:, None]).any(axis=0)
+        for side, chosen in zip(best, (~holds, holds), strict=True):
+            picked = np.where(chosen[:, :, None], log_p, -np.inf)
+            np.fmax(side, np.fmax.reduce(picked, axis=1), out=side)
+    return best
+
+
+def experiments(
+    questions: Questions, adjacent: Matrix, targeted: Matrix, run: Run
+) -> tuple[list[Finding], Matrix]:
+    """What the conditions say of the edges at their targets, and the pairs that they confound.
+
+    If a condition targets x and not its neighbour y, then y is invariant to it only given x when
+    x → y, and only without x when y → x. A perturbation that failed passes both ways, and says
+    nothing. If neither end moves the other, the edge is the work of a hidden common cause.
+    """
+    threshold, size = math.log(questions.alpha), questions.variables
+    findings = []
+    causes, spares = np.zeros((2, *adjacent.shape), dtype=bool)
+    for y in range(size):
+        run.report("Testing the perturbations", y, size)
+        neighbours = np.flatnonzero(adjacent[y, :size])
+        conditions = np.flatnonzero(targeted[:, neighbours].any(axis=1) & ~targeted[:, y])
+        if not len(conditions):
+            continue
+        without, given = _best_sets(
+            questions, adjacent, y, len(adjacent) + conditions, neighbours, run
+        )
+        clear = targeted[np.ix_(conditions, neighbours)].T & np.isfinite(without + given)
+        for k, condition in arrows_of(clear & ((without > threshold) != (given > threshold))):
+            x, margin = int(neighbours[k]), given[k, condition] - without[k, condition]
+            (causes if margin > 0 else spares)[x, y] = True
+            findings.append(Finding(abs(margin), ((x, y) if margin > 0 else (y, x),)))
+    return findings, spares & spares.T & ~causes & ~causes.T
+
+
+def arrows_of(matrix: Matrix) -> Iterator[Pair]:
+    return zip(*(side.tolist() for side in np.nonzero(matrix)), strict=True)
+
+
+def colliders(questions: Questions, adjacent: Matrix, run: Run) -> list[Finding]:
+    """The triples x → m ← y.
+
+    SGS asks that some set separates x from y, and that none of those holds m. PC, which has seen
+    fewer sets, asks that the one with the largest p-value does not hold m. Either way the pair is
+    tested, so one that is apart only because it is forbidden makes no false collider.
+    """
+    threshold = math.log(questions.alpha)
+    best: dict[tuple[int, int, int], tuple[float, float]] = {}
+    for x in range(questions.variables):
+        run.report("Testing for colliders", x, questions.variables)
+        middles = np.flatnonzero(adjacent[x, : questions.variables])
+        beyond = adjacent[middles] & ~adjacent[x]
+        beyond[:, x] = False
+        others = np.flatnonzero(beyond.any(axis=0))
+        if not len(others):
+            continue
+        without, given = _best_sets(questions, adjacent, x, others, middles, run)
+        m, y = np.nonzero(beyond[:, others])
+        triples = np.minimum(x, others[y]), middles[m], np.maximum(x, others[y])
+        found = (column.tolist() for column in (*triples, without[m, y], given[m, y]))
+        for a, middle, b, apart, through in zip(*found, strict=True):
+            before = best.get((a, middle, b), (-math.inf, -math.inf))
+            best[a, middle, b] = max(apart, before[0]), max(through, before[1])
+    return [
+        Finding(apart - through, ((a, middle), (b, middle)))
+        for (a, middle, b), (apart, through) in best.items()
+        if apart > threshold and through < (threshold if questions.every_set else apart)
+    ]
+
+
+def orient(adjacent: Matrix, possible: Matrix, findings: list[Finding]) -> Matrix:
+    """The pattern, in which a finding yields to knowledge and to the findings before it."""
+    pattern = adjacent & possible
+    children: list[set[int]] = [set() for _ in pattern]
+    for parent, child in arrows(pattern & ~pattern.T):
+        children[parent].add(child)
+    for finding in findings:
+        if all(pattern[a, b] and not _reaches(children, b, a) for a, b in finding.arrows):
+            for parent, child in finding.arrows:
+                pattern[child, parent] = False
+                children[parent].add(child)
+    closed = apply_meek_rules(pattern)
+    # From noisy tests the rules can close a cycle. Its propagated arrows are then left open.
+    while cycle := find_cycle(closed & ~closed.T):
+        steps = list(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
+        if not any(pattern[b, a] for a, b in steps):
+            break
+        for a, b in steps:
+            closed[b, a] = pattern[b, a]
+    return closed
+
+
+def _reaches(children: list[set[int]], start: int, goal: int) -> bool:
+    seen, pending = {start}, [start]
+    while pending and goal not in seen:
+        new = children[pending.pop()] - seen
+        seen |= new
+        pending += new
+    return goal in seen
