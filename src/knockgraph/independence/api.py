@@ -27,7 +27,7 @@ from knockgraph.options import whole
 from knockgraph.running import Run
 from knockgraph.scores.gaps import complete
 from knockgraph.scores.mixed_gaps import fill_gaps
-from knockgraph.scores.overlap import untestable_pairs
+from knockgraph.scores.testable import untestable_pairs
 from knockgraph.scores.prior_state import Prior
 
 METHODS = {"pc": "PC", "sgs": "SGS"}
@@ -57,17 +57,6 @@ def level(name: str, value: object) -> float:
 def ready_to_test(data: Dataset, run: Run) -> Dataset:
     """The data with batches subtracted and gaps filled; their notes say so."""
     return (fill_gaps if any(data.states) else complete)(adjust(data, run), run)
-
-
-def allowed_arrows(data: Dataset) -> Matrix:
-    """As a score's ``allowed``, for a method that has no score."""
-    varies = np.fmax.reduce(data.values) > np.fmin.reduce(data.values)
-    varies = np.append(varies, ~data.targeted[:, len(varies) :].all(axis=0))
-    usable = varies & ~np.isin(data.nodes, data.inert)
-    allowed = np.outer(usable, usable) & ~untestable_pairs(data)[0]
-    allowed[:, len(data.variables) :] = False
-    np.fill_diagonal(allowed, False)
-    return allowed
 
 
 def make_test(

@@ -1,7 +1,6 @@
 """Directing the edges of a skeleton: by knowledge, by experiments, by colliders, by Meek's rules."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,15 +58,12 @@ def experiments(
             questions, adjacent, y, len(adjacent) + conditions, neighbours, run
         )
         clear = targeted[np.ix_(conditions, neighbours)].T & np.isfinite(without + given)
-        for k, condition in arrows_of(clear & ((without > threshold) != (given > threshold))):
+        clear &= (without > threshold) != (given > threshold)
+        for k, condition in np.argwhere(clear).tolist():
             x, margin = int(neighbours[k]), given[k, condition] - without[k, condition]
             (causes if margin > 0 else spares)[x, y] = True
             findings.append(Finding(abs(margin), ((x, y) if margin > 0 else (y, x),)))
     return findings, spares & spares.T & ~causes & ~causes.T
-
-
-def arrows_of(matrix: Matrix) -> Iterator[Pair]:
-    return zip(*(side.tolist() for side in np.nonzero(matrix)), strict=True)
 
 
 def colliders(questions: Questions, adjacent: Matrix, run: Run) -> list[Finding]:

@@ -12,13 +12,13 @@ from knockgraph.data.prepare import prepare
 from knockgraph.data.reading import as_dataset
 from knockgraph.errors import InputError, listing
 from knockgraph.graphs.graph import Edge, Graph
-from knockgraph.independence.api import allowed_arrows, level, ready_to_test
+from knockgraph.independence.api import level, ready_to_test
 from knockgraph.independence.base import Floats
 from knockgraph.independence.fisher import centre_by_condition
 from knockgraph.options import Options
 from knockgraph.running import Run, start_run
 from knockgraph.scores.mixed_regressions import standardise
-from knockgraph.scores.overlap import untestable_pairs
+from knockgraph.scores.testable import allowed_arrows, untestable_pairs
 
 MOST_VARIABLES = 10_000
 FEWEST_DEGREES = 4

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
 from knockgraph.scores.discrete_counts import Cells, Columns, count, split
-from knockgraph.scores.discrete_memory import family_key, scramble
 from knockgraph.scores.dispatch import Indices, register
 
 WAYS = ("none", "shifted", "own", "hard")
@@ -49,8 +48,7 @@ class Counts(NamedTuple):
     cells: Cells
     table: NDArray[np.int32]
     terms: NDArray[np.float64]  # remembered values of _term, as (pseudo-count, value)
-    memory: NDArray[np.void]
-    ways: NDArray[np.float64]  # the last counted family's log marginal per push and way
+    ways: NDArray[np.float64]  # the last family's log marginal per push and way
     constant: Indices  # the constant column alone
     result: NDArray[np.float64]
 
@@ -190,9 +188,9 @@ def _perturbed(
         ways[OWN] = _marginal(counts, width, states, alpha, terms) - price
         if state.pushed[push, 1]:
             ways[NONE] = _unchanged(table, width, states, alpha, offset, terms)
-            ways[SHIFTED] = -math.inf
-            if alpha > 0:
-                ways[SHIFTED] = ways[NONE] + _shifted(table, width, states, alpha, offset, target)
+            # BIC has no prior to push, so it borrows Jeffreys's, which it approximates.
+            gain = _shifted(table, width, states, alpha if alpha > 0 else 0.5, offset, target)
+            ways[SHIFTED] = ways[NONE] + gain
             total += average_ways(ways)
             continue
         if alpha > 0:
@@ -207,28 +205,25 @@ def table_additions(
 ) -> None:
     """The family score with each candidate added in turn; the constant column adds nothing."""
     columns, rule, outcome = state.columns, state.rule, state.outcome[child]
+    if outcome < 0:
+        for k in range(len(candidates)):
+            out[k] = 0.0
+        return
     states, width = columns.levels[child], columns.levels[outcome]
     configurations = 1.0
     for parent in parents:
         configurations *= columns.levels[parent]
-    base, occupied = family_key(child, parents), (0, 0)
+    occupied = split(columns, state.cells, parents, outcome)
     for k in range(len(candidates)):
         candidate = np.int64(candidates[k])
-        key = base + scramble(candidate)
-        entry = state.memory[key & np.uint64(len(state.memory) - 1)]
-        if entry.key != key and outcome >= 0:
-            if occupied[0] == 0:
-                occupied = split(columns, state.cells, parents, outcome)
-            lines = count(columns, state.cells, occupied, candidate, outcome, state.table)
-            table = state.table[: lines * width]
-            possible = configurations * columns.levels[candidate]
-            alpha = _NO_PRIOR if rule.penalty else rule.flat + rule.ess / (possible * states)
-            price = rule.penalty * possible * (states - 1) * state.log_rows[child] / 2
-            score = _marginal(table, width, states, alpha, state.terms) - price
-            if width > states:
-                score += _perturbed(state, child, table, alpha, price)
-            entry.key, entry.score = key, score
-        out[k] = entry.score if outcome >= 0 else 0.0
+        lines = count(columns, state.cells, occupied, candidate, outcome, state.table)
+        table = state.table[: lines * width]
+        possible = configurations * columns.levels[candidate]
+        alpha = _NO_PRIOR if rule.penalty else rule.flat + rule.ess / (possible * states)
+        price = rule.penalty * possible * (states - 1) * state.log_rows[child] / 2
+        out[k] = _marginal(table, width, states, alpha, state.terms) - price
+        if width > states:
+            out[k] += _perturbed(state, child, table, alpha, price)
 
 
 @lean_kernel

@@ -13,9 +13,9 @@ from knockgraph.scores.base import Score
 from knockgraph.scores.discrete_counts import new_cells, new_table, pack
 from knockgraph.scores.discrete_groups import DROPPED, group_rows
 from knockgraph.scores.discrete_kernels import HARD, OWN, WAYS, Counts, Rule, new_terms
-from knockgraph.scores.discrete_memory import new_memory
 from knockgraph.scores.dispatch import State, family_score
 from knockgraph.scores.families import Family, TableFamily
+from knockgraph.scores.testable import allowed_arrows
 
 MOST_STATES = 256
 
@@ -59,9 +59,7 @@ class TableScore(Score):
         self._groups = group_rows(data)
         self._condition_of_row = data.condition_of_row
         values, levels = node_values(data), node_levels(data)
-        usable = (values != values[0]).any(axis=0) & ~np.isin(self.nodes, data.inert)
-        self.allowed = np.outer(usable, usable) & ~np.eye(len(usable), dtype=bool)
-        self.allowed[:, len(data.variables) :] = False
+        self.allowed = allowed_arrows(data)
         self._pack(np.where(np.array(levels) > 1, values, 0).astype(np.uint16).T, levels)
 
         self._first_push = np.cumsum([0, *(len(groups.pushes) for groups in self._groups)])
@@ -103,7 +101,6 @@ class TableScore(Score):
             cells=new_cells(self._columns, most_levels),
             table=new_table(self._columns, most_levels),
             terms=new_terms(len(self._condition_of_row)),
-            memory=new_memory(len(self.nodes)),
             ways=ways,
             constant=np.array([len(self._columns.levels) - 1], dtype=np.int32),
             result=np.zeros(1),
@@ -121,13 +118,13 @@ class TableScore(Score):
             family_score(state, child, np.zeros(0, dtype=np.int32))
         return ways[:, OWN]
 
-    def _new_ways(self) -> NDArray[np.float64]:
+    def _new_state(self) -> tuple[State, NDArray[np.float64]]:
         ways = np.zeros((len(self._pushed), len(WAYS)))
         ways[:, HARD] = self._hard
-        return ways
+        return self._state_around(self._new_counts(ways, self._pushed)), ways
 
     def new_state(self) -> State:
-        return self._state_around(self._new_counts(self._new_ways(), self._pushed))
+        return self._new_state()[0]
 
     def fit(self, child: int, parents: Sequence[int]) -> Family:
         """Counts from the rows in which nothing targets the child."""
@@ -145,9 +142,7 @@ class TableScore(Score):
     def perturbation_evidence(
         self, child: int, parents: Sequence[int]
     ) -> dict[int, dict[str, float]]:
-        # A fresh state, because a remembered family would leave no ways behind.
-        ways = self._new_ways()
-        state = self._state_around(self._new_counts(ways, self._pushed))
+        state, ways = self._new_state()
         family_score(state, int(child), np.array(parents, dtype=np.int32))
         weights = np.exp(ways - np.logaddexp.reduce(ways, axis=1, keepdims=True))
         return {

@@ -20,7 +20,7 @@ from knockgraph.scores.discrete_tables import TableScore, bic_rule, node_levels,
 from knockgraph.scores.dispatch import score_additions
 from knockgraph.scores.mixed_kernels import RIDGE, Floats
 from knockgraph.scores.mixed_regressions import MixedScore, standardise
-from knockgraph.scores.overlap import untestable_pairs
+from knockgraph.scores.testable import allowed_arrows, untestable_pairs
 
 Mask = NDArray[np.bool_]
 
@@ -34,9 +34,8 @@ class FillsGaps(TableScore):
     def __init__(self, data: Dataset, run: Run, rule: Rule) -> None:
         ready = fill_gaps(adjust(data, run), run)
         super().__init__(ready, rule)
-        apart, untestable = untestable_pairs(data)
-        self.allowed &= ~apart
-        self.notes = (*ready.notes[len(data.notes) :], *untestable, *self.notes)
+        self.allowed &= allowed_arrows(data)
+        self.notes = (*ready.notes[len(data.notes) :], *untestable_pairs(data)[1], *self.notes)
 
 
 def fill_gaps(data: Dataset, run: Run) -> Dataset:

@@ -22,7 +22,6 @@ from knockgraph.scores.discrete_kernels import (
     table_additions,
     table_family,
 )
-from knockgraph.scores.discrete_memory import family_key
 from knockgraph.scores.dispatch import Indices, register
 
 Floats = NDArray[np.float64]
@@ -231,11 +230,7 @@ def _family(state: Regressions, child: int, parents: Indices) -> float:
         return table_family(state.counts, child, parents)
     if len(parents) + 2 > state.lists.shape[1]:
         return -math.inf
-    key, memory = family_key(child, parents), state.counts.memory
-    entry = memory[key & np.uint64(len(memory) - 1)]
-    if entry.key != key:
-        entry.key, entry.score = key, _regressions(state, child, parents)
-    return entry.score
+    return _regressions(state, child, parents)
 
 
 @lean_kernel

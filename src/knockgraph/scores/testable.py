@@ -1,4 +1,4 @@
-"""Pairs of variables that the gaps in a table keep apart."""
+"""Which arrows a table can say anything about."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,3 +25,13 @@ def untestable_pairs(data: Dataset) -> tuple[NDArray[np.bool_], tuple[str, ...]]
         f"These pairs are never observed together, so an edge between them is untestable and none "
         f"is learned: {listing(pairs)}.",
     )
+
+
+def allowed_arrows(data: Dataset) -> NDArray[np.bool_]:
+    """``allowed[parent, child]``: both vary, they are seen together, and the child is measured."""
+    varies = np.fmax.reduce(data.values) > np.fmin.reduce(data.values)
+    usable = np.append(varies, ~data.targeted[:, len(varies) :].all(axis=0))
+    allowed = np.outer(usable, usable) & ~untestable_pairs(data)[0]
+    allowed[:, len(data.variables) :] = False
+    np.fill_diagonal(allowed, False)
+    return allowed
