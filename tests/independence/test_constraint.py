@@ -174,8 +174,7 @@ def test_knowledge_overrules_a_collider():
 
 def test_a_prior_probability_moves_the_level_of_its_pair():
     data = linear("AB CD EF", rows=40)
-    log_p = learn(data, alpha=1e-12)
-    assert not log_p.pattern.any()
+    assert not edges(data, alpha=1e-12)
     assert edges(data, knowledge={"edge_prior": {("A", "B"): 1 - 1e-10}}, alpha=1e-12) == {"AB", "BA"}
     assert edges(data, knowledge={"edge_prior": {("A", "B"): 1e-12}}) == {"CD", "DC", "EF", "FE"}
 
@@ -195,7 +194,7 @@ def test_more_genes_than_rows_give_a_sparse_graph():
 
 @pytest.mark.parametrize("genes", [30, 2000])
 def test_sgs_is_refused_past_its_limit(genes):
-    data = dataset({f"G{k}": column for k, column in enumerate(np.eye(genes)[:, :50] + np.arange(50))})
+    data = dataset({f"G{k}": column for k, column in enumerate(np.random.default_rng(4).normal(size=(genes, 50)))})
     prior = make_prior(data.nodes, ~np.eye(genes, dtype=bool))
     with pytest.raises(kg.InputError, match=r"hours\. Use the method 'pc'"):
         constraint_pattern(data, "sgs", prior, RUN)

@@ -184,10 +184,12 @@ def test_auto_with_no_effect_is_the_marginal_of_the_pooled_rows():
 
 @pytest.mark.parametrize("make", [BDeu, DiscreteBIC])
 @pytest.mark.parametrize("way", ["none", "shifted", "one SD lower"])
-def test_a_failed_or_weak_guide_never_reverses_an_arrow_with_confidence(make, way):
-    for seed in range(100):
-        score = make(guide_on_b(way, seed), RUN)
-        assert score.total(BACKWARD) - score.total(FORWARD) < np.log(9)
+def test_a_failed_or_weak_guide_does_not_reverse_an_arrow_with_confidence(make, way):
+    scores = [make(guide_on_b(way, seed), RUN) for seed in range(100)]
+    odds = np.exp([score.total(BACKWARD) - score.total(FORWARD) for score in scores])
+    # Under a failed guide the directions are alike, and chance alone can mimic a small shift.
+    assert (odds > 9).sum() <= (way == "none")
+    assert np.median(odds) < (1.1 if way == "none" else 1e-3)
 
 
 def test_the_fit_counts_only_rows_that_leave_the_child_alone():

@@ -95,9 +95,9 @@ class FisherZ(IndependenceTest):
 
     @cached_property
     def _with_ones(self) -> tuple[Floats, Floats]:
-        """The values across conditions, with a last column of ones, and their sums of products."""
-        values = np.column_stack([self._standard, np.ones(len(self._standard))])
-        return values, values.T @ values
+        """The values across conditions, with a last row of ones, and their sums of products."""
+        values = np.vstack([self._standard.T, np.ones(len(self._standard))]).copy(order="C")
+        return values, values @ values.T
 
     def _with_context(self, variable: int, x: int, context: int, given: Nodes) -> Floats:
         targeted, nodes = self._data.targeted, len(self._data.nodes)
@@ -105,15 +105,14 @@ class FisherZ(IndependenceTest):
         inside = targeted[:, context] if context < nodes else np.arange(len(aside)) == context - nodes
         values, total = self._with_ones
         # The columns that matter, renumbered: the set's members, x, and the intercept.
-        columns = np.append(np.setdiff1d(given, NOTHING), [x, values.shape[1] - 1])
+        columns = np.append(np.setdiff1d(given, NOTHING), [x, len(values) - 1])
         local = np.where(given < 0, NOTHING, columns[:-2].searchsorted(given))
         local = np.column_stack([local, np.full(len(given), len(columns) - 1)])
-        here, skipped = (
-            values[np.ix_(rows[self._labels], columns)] for rows in (inside & ~aside, aside)
-        )
-        kept = total[np.ix_(columns, columns)] - skipped.T @ skipped
-        others = values[~aside[self._labels], x]
-        return _invariance_test(here.T @ here, kept, local, _kurtosis(others))
+        values = values[columns]
+        here, skipped = (values[:, rows[self._labels]] for rows in (inside & ~aside, aside))
+        both, inner = total[np.ix_(columns, columns)] - skipped @ skipped.T, here @ here.T
+        kurtosis = _kurtosis(values, both - inner, ~(inside | aside)[self._labels])
+        return _invariance_test(inner, both, local, kurtosis)
 
 
 def _indicators(data: Dataset, order: Nodes) -> tuple[Floats, Nodes]:
@@ -140,10 +139,11 @@ def _correlation_test(products: Floats, floor: float) -> Floats:
     return log_tail(special.erfc(z * 0.5**0.5), z * z)
 
 
-def _kurtosis(values: Floats) -> float:
-    """Never less than a normal distribution's."""
-    squares = (values - values.sum() / max(len(values), 1)) ** 2
-    return max(3.0, len(values) * (squares @ squares) / max(squares.sum() ** 2, 1e-100))
+def _kurtosis(values: Floats, scatter: Floats, rows: NDArray[np.bool_]) -> float:
+    """That of the response's residuals given all else, but never less than a normal one's."""
+    weights = np.linalg.inv(scatter + 1e-6 * np.eye(len(scatter)))[-2]
+    squares = (weights / weights[-2] @ values)[rows] ** 2
+    return max(3.0, len(squares) * (squares @ squares) / max(squares.sum() ** 2, 1e-100))
 
 
 def _invariance_test(here: Floats, both: Floats, sets: Nodes, kurtosis: float) -> Floats:
