@@ -135,7 +135,9 @@ def test_the_order_of_the_columns_does_not_matter(network, knowledge):
     for seed in range(4):
         data = kg.simulate(network, genes=15, degree=4, rows=80, targets="none", seed=seed).data
         order = np.random.default_rng(seed).permutation(15)
-        first, second = (learn(d, "pc", knowledge, alpha=0.1) for d in (data, with_columns(data, order)))
+        first, second = (
+            learn(d, "pc", knowledge, alpha=0.1) for d in (data, with_columns(data, order))
+        )
         assert (first.pattern[np.ix_(order, order)] == second.pattern).all()
         assert not find_cycle(first.has_edge) and (first.pattern >= first.has_edge).all()
         assert first.has_edge.sum(axis=0).max() <= knowledge.get("max_parents", 15)
@@ -175,7 +177,10 @@ def test_knowledge_overrules_a_collider():
 def test_a_prior_probability_moves_the_level_of_its_pair():
     data = linear("AB CD EF", rows=40)
     assert not edges(data, alpha=1e-12)
-    assert edges(data, knowledge={"edge_prior": {("A", "B"): 1 - 1e-10}}, alpha=1e-12) == {"AB", "BA"}
+    assert edges(data, knowledge={"edge_prior": {("A", "B"): 1 - 1e-10}}, alpha=1e-12) == {
+        "AB",
+        "BA",
+    }
     assert edges(data, knowledge={"edge_prior": {("A", "B"): 1e-12}}) == {"CD", "DC", "EF", "FE"}
 
 
@@ -194,7 +199,12 @@ def test_more_genes_than_rows_give_a_sparse_graph():
 
 @pytest.mark.parametrize("genes", [30, 2000])
 def test_sgs_is_refused_past_its_limit(genes):
-    data = dataset({f"G{k}": column for k, column in enumerate(np.random.default_rng(4).normal(size=(genes, 50)))})
+    data = dataset(
+        {
+            f"G{k}": column
+            for k, column in enumerate(np.random.default_rng(4).normal(size=(genes, 50)))
+        }
+    )
     prior = make_prior(data.nodes, ~np.eye(genes, dtype=bool))
     with pytest.raises(kg.InputError, match=r"hours\. Use the method 'pc'"):
         constraint_pattern(data, "sgs", prior, RUN)

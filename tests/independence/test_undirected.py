@@ -49,7 +49,9 @@ def test_false_discoveries_are_controlled(genes, rows, least_recall):
 
 @pytest.mark.parametrize(("genes", "rows"), [(100, 20), (6, 7)])
 def test_noise_gives_no_edges(genes, rows):
-    assert sum(bool(pairs(kg.graphical_model(chains(genes, rows, k, 0)[0]))) for k in range(40)) <= 4
+    assert (
+        sum(bool(pairs(kg.graphical_model(chains(genes, rows, k, 0)[0]))) for k in range(40)) <= 4
+    )
 
 
 def test_genes_knocked_down_together_are_not_linked():

@@ -39,4 +39,6 @@ def with_columns(data, order):
 
 
 def noisy_copy(rng, source, fidelity=0.8, states=3):
-    return np.where(rng.random(len(source)) < fidelity, source, rng.integers(0, states, len(source)))
+    return np.where(
+        rng.random(len(source)) < fidelity, source, rng.integers(0, states, len(source))
+    )

@@ -24,7 +24,9 @@ FORWARD, BACKWARD = np.array([[0, 1], [0, 0]], bool), np.array([[0, 0], [1, 0]],
 def table_of(values, child, parents, states):
     counts = Counter(map(tuple, values[:, [*parents, child]].astype(int).tolist()))
     lines = {cell[:-1] for cell in counts}
-    return np.array([[counts[*line, k] for k in range(states)] for line in lines]).reshape(-1, states)
+    return np.array([[counts[*line, k] for k in range(states)] for line in lines]).reshape(
+        -1, states
+    )
 
 
 def dirichlet(table, alpha):
@@ -96,7 +98,9 @@ def test_hard_rows_drop_out_and_soft_rows_have_a_pushed_prior(parents, push):
     alpha = 1 / 3 / np.prod([2 if k == 9 else 3 for k in parents])
 
     def part(conditions, pushed=0.0):
-        return dirichlet(table_of(values[np.isin(labels, conditions)], 0, parents, 3), alpha + pushed)
+        return dirichlet(
+            table_of(values[np.isin(labels, conditions)], 0, parents, 3), alpha + pushed
+        )
 
     grid = PUSHES if push is None else [push]
     expected = part([0, 5])

@@ -24,7 +24,9 @@ FEWEST_ROWS_FOR_OWN_MEAN = 10
 FEWEST_UNTARGETED_ROWS = 30
 
 
-def centre_by_condition(values: Floats, condition_of_row: NDArray[np.int32]) -> tuple[Floats, Nodes]:
+def centre_by_condition(
+    values: Floats, condition_of_row: NDArray[np.int32]
+) -> tuple[Floats, Nodes]:
     """Subtract each large condition's mean, and one mean from all the small ones together.
 
     Also gives each condition's stratum, which is 0 for the small ones.
@@ -102,7 +104,9 @@ class FisherZ(IndependenceTest):
     def _with_context(self, variable: int, x: int, context: int, given: Nodes) -> Floats:
         targeted, nodes = self._data.targeted, len(self._data.nodes)
         aside = targeted[:, variable]
-        inside = targeted[:, context] if context < nodes else np.arange(len(aside)) == context - nodes
+        inside = (
+            targeted[:, context] if context < nodes else np.arange(len(aside)) == context - nodes
+        )
         values, total = self._with_ones
         # The columns that matter, renumbered: the set's members, x, and the intercept.
         columns = np.append(np.setdiff1d(given, NOTHING), [x, len(values) - 1])

@@ -21,7 +21,9 @@ class Oracle(IndependenceTest):
         graph = read_graph(truth).matched_to(data.nodes)
         size = len(data.nodes)
         has_edge = np.zeros((size + len(data.conditions),) * 2, dtype=bool)
-        has_edge[:size, :size] = Graph.from_matrix(member_of(graph), graph.nodes).has_edge(data.nodes)
+        has_edge[:size, :size] = Graph.from_matrix(member_of(graph), graph.nodes).has_edge(
+            data.nodes
+        )
         has_edge[size:, :size] = data.targeted
         self._conditions = {str(k) for k in range(size, len(has_edge))}
         self._paths = Paths(Graph.from_matrix(has_edge, [str(k) for k in range(len(has_edge))]))
