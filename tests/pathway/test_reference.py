@@ -12,7 +12,7 @@ import knockgraph as kg
 from knockgraph import pathway
 
 HERE = Path(__file__).parent
-FOLDERS = [HERE / "reference"]
+FOLDERS = [HERE / "reference", HERE / "signed"]
 EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in FOLDERS}
 CASES = [
     pytest.param(folder, case, id=f"{folder.name}-{case['name']}")
@@ -22,14 +22,14 @@ CASES = [
 
 
 def fit_case(folder, case):
-    names = ("rho", "a", "e", "group", "random", "laplacian", "overdispersion", "ignore")
+    names = ("rho", "a", "e", "group", "random", "laplacian", "overdispersion")
     options = {name: case[name] for name in names if name in case}
     if case.get("method") in ("REML", "ML"):
         options["method"] = case["method"]
     if case.get("residual", "independent") != "independent":
         options |= {"residual": case["residual"], "subject": "subject"}
     if case.get("residual") == "ar1":
-        options["time"] = case.get("time", "time")
+        options["time"] = "time"
     files = folder / "data.csv", folder / "edges.csv"
     return kg.fit_pathway(
         *files, case["response"], ["dose"], case["family"], case["model"], **options
@@ -77,5 +77,6 @@ def test_fit_matches_r(folder, case):
 def test_laplacian_matches_r(folder):
     expected = EXPECTED[folder]["graph"]
     genes = expected["genes"]
-    found = pathway.laplacian(folder / "edges.csv").loc[genes, genes]
+    edges = pd.read_csv(folder / "edges.csv").query("target != 'X'")
+    found = pathway.laplacian(edges).loc[genes, genes]
     assert found.to_numpy() == approx(np.array(expected["laplacian"]), abs=1e-8)
