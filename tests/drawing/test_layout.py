@@ -47,7 +47,10 @@ def assert_boxes_apart_and_on_the_page(scene):
     for a, b in combinations(scene.boxes, 2):
         assert outside(a.centre, b) > 0
         offset = a.centre - b.centre
-        assert abs(offset.real) > (a.width + b.width) / 2 or abs(offset.imag) > a.height
+        assert (
+            abs(offset.real) > (a.width + b.width) / 2
+            or abs(offset.imag) > (a.height + b.height) / 2
+        )
     for box in scene.boxes:
         assert box.width / 2 <= box.centre.real <= scene.size.real - box.width / 2
         assert box.height / 2 <= box.centre.imag <= scene.size.imag - box.height / 2

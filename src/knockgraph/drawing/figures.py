@@ -128,7 +128,7 @@ def _paint(drawn: Scene, ax: "Axes") -> None:
                 _xy(box.centre - complex(box.width, box.height) / 2),
                 box.width,
                 box.height,
-                boxstyle=f"round,pad=0,rounding_size={box.height / 4}",
+                boxstyle=f"round,pad=0,rounding_size={box.radius}",
                 facecolor=box.fill,
                 edgecolor=scene.OUTLINE,
                 linewidth=points,

@@ -1,9 +1,11 @@
 """Sugiyama's method: sort a graph into layers, then slide each layer's nodes into line."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from statistics import fmean
 
 from fast_sugiyama import from_edges
 
@@ -102,7 +104,27 @@ def align(component: Component, room: Mapping[int, float]) -> dict[int, float]:
         ]
         slack = _nearest_rising(wanted, [weight[vertex] for vertex in layer])
         across.update({v: packed[v] + free for v, free in zip(layer, slack, strict=True)})
+    _straighten(component, room, across)
     return across
+
+
+def _straighten(component: Component, room: Mapping[int, float], across: dict[int, float]) -> None:
+    """Put all the bends of an edge in one line, wherever their neighbours leave room."""
+    steps = [pair for layer in component.layers for pair in pairwise(layer)]
+    after, before = dict(steps), {b: a for a, b in steps}
+
+    def limit(bend: int, neighbour: dict[int, int], side: int) -> float:
+        if (other := neighbour.get(bend)) is None:
+            return side * math.inf
+        # A lane may give up a quarter of its room for the sake of a straight line.
+        return across[other] - side * (room[other] / 2 + room[bend] / 4)
+
+    for bends in 2 * [bends for bends in component.bends.values() if len(bends) > 1]:
+        low = max(limit(bend, before, -1) for bend in bends)
+        high = min(limit(bend, after, 1) for bend in bends)
+        if low <= high:
+            line = min(max(fmean(across[bend] for bend in bends), low), high)
+            across.update(dict.fromkeys(bends, line))
 
 
 def _nearest_rising(values: list[float], weights: list[float]) -> list[float]:

@@ -3,7 +3,7 @@
 Points are complex numbers, x + iy, in pixels with y downwards.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,16 +16,20 @@ MARGIN = 18.0
 CLEARANCE = 2.0
 PORT_PITCH = 14.0
 LANE_WIDTH = 12.0
-PAGE = 900 + 600j
+PAGE = 920 + 560j
+MOST_STRETCH = 1.7
 DOWN, RIGHT = 1j, 1 + 0j
 
 
 @dataclass(frozen=True)
 class Layout:
-    """``routes[k]`` is the k-th edge: its start, then three points for each cubic Bézier curve."""
+    """``boxes[node]`` is a centre and a size.
+
+    ``routes[k]`` is the k-th edge: its start, then three points for each cubic Bézier curve.
+    """
 
     size: complex
-    centres: dict[int, complex]
+    boxes: dict[int, tuple[complex, complex]]
     routes: dict[int, list[complex]]
 
 
@@ -36,26 +40,31 @@ def lay_out(widths: Sequence[float], pairs: Sequence[Pair]) -> Layout:
     """
     components = layered_components(pairs)
     linked = {node for pair in pairs if pair[0] != pair[1] for node in pair}
+    sizes = {node: complex(width, BOX_HEIGHT) for node, width in enumerate(widths)}
     alone = [
-        Layout(complex(width, BOX_HEIGHT), {node: complex(width, BOX_HEIGHT) / 2}, {})
-        for node, width in enumerate(widths)
-        if node not in linked
+        Layout(size, {v: (size / 2, size)}, {}) for v, size in sizes.items() if v not in linked
     ]
-    down, right = (
-        _pack([_Part(part, widths, pairs, flow).layout() for part in components], alone)
-        for flow in (DOWN, RIGHT)
-    )
+
+    def flowing(flow: complex) -> Layout:
+        parts = [_Part(component, widths, pairs, flow) for component in components]
+        tight = _pack([part.layout(1) for part in parts], alone)
+        aspect = tight.size.real / tight.size.imag * PAGE.imag / PAGE.real
+        spare = aspect if flow == RIGHT else 1 / aspect
+        stretch = min(max(0.9 * spare, 1), MOST_STRETCH)
+        return _pack([part.layout(stretch) for part in parts], alone)
+
+    down, right = flowing(DOWN), flowing(RIGHT)
     layout = right if _magnification(right) > 1.1 * min(_magnification(down), 1) else down
-    loops = {k: _loop(layout.centres[a], widths[a]) for k, (a, b) in enumerate(pairs) if a == b}
-    return Layout(layout.size, layout.centres, layout.routes | loops)
+    loops = {k: _loop(*layout.boxes[a]) for k, (a, b) in enumerate(pairs) if a == b}
+    return Layout(layout.size, layout.boxes, layout.routes | loops)
 
 
 def _magnification(layout: Layout) -> float:
     return min(PAGE.real / layout.size.real, PAGE.imag / layout.size.imag, 1.1)
 
 
-def _loop(centre: complex, width: float) -> list[complex]:
-    corner = centre + complex(width, -BOX_HEIGHT) / 2
+def _loop(centre: complex, size: complex) -> list[complex]:
+    corner = centre + size.conjugate() / 2
     return [corner - 12, corner - 12 - 22j, corner + 26 + 8j, corner + CLEARANCE + 10j]
 
 
@@ -75,11 +84,14 @@ class _Part:
             if a != b and a in self.layer_of
         }
         boxes = {v: (widths[v], BOX_HEIGHT) for v in self.layer_of if v >= 0}
-        self.breadth = {v: box[flow == RIGHT] for v, box in boxes.items()}
+        heads = Counter(chain[-1] for chain in self.chains.values())
+        self.breadth = {
+            v: max(box[flow == RIGHT], 12 * min(heads[v], 8)) for v, box in boxes.items()
+        }
         self.depth = {v: box[flow == DOWN] for v, box in boxes.items()}
         gap = 20 if flow == DOWN else 10
-        self.room = {v: self.breadth[v] + gap if v >= 0 else LANE_WIDTH for v in self.layer_of}
-        self.across = align(component, self.room)
+        room = {v: self.breadth[v] + gap if v >= 0 else LANE_WIDTH for v in self.layer_of}
+        self.across = align(component, room)
         self.thickness = [
             max(self.depth.get(vertex, 0) for vertex in layer) for layer in component.layers
         ]
@@ -97,13 +109,13 @@ class _Part:
             along.append(along[-1] + (before + after) / 2 + 36 + 0.14 * reach[k])
         return along
 
-    def _ports(self) -> dict[tuple[int, int], float]:
+    def _ports(self, across: dict[int, float]) -> dict[tuple[int, int], float]:
         """Where each edge crosses each vertex, spread so that arrowheads do not hide each other."""
         sides = defaultdict(list)
         for k, chain in self.chains.items():
             for end, nearest in ((chain[0], chain[1]), (chain[-1], chain[-2])):
                 downstream = self.layer_of[nearest] > self.layer_of[end]
-                sides[end, downstream].append((self.across[nearest], k))
+                sides[end, downstream].append((across[nearest], k))
             for bend in chain[1:-1]:
                 sides[bend, True].append((0.0, k))
         ports = {}
@@ -111,7 +123,7 @@ class _Part:
             span = self.breadth[vertex] - 10 if vertex >= 0 else LANE_WIDTH / 2
             pitch = min(PORT_PITCH, span / max(len(edges) - 1, 1))
             for place, (_, k) in enumerate(sorted(edges)):
-                ports[k, vertex] = self.across[vertex] + pitch * (place - (len(edges) - 1) / 2)
+                ports[k, vertex] = across[vertex] + pitch * (place - (len(edges) - 1) / 2)
         return ports
 
     def _route(self, chain: list[int], across: list[float]) -> list[complex]:
@@ -135,13 +147,21 @@ class _Part:
     def _point(self, layer: int, across: float) -> complex:
         return self.flow * self.along[layer] + self.sideways * across
 
-    def layout(self) -> Layout:
-        ports = self._ports()
-        low = min(at - self.breadth.get(v, LANE_WIDTH) / 2 for v, at in self.across.items())
-        high = max(at + self.breadth.get(v, LANE_WIDTH) / 2 for v, at in self.across.items())
+    def layout(self, stretch: float) -> Layout:
+        """With the gaps across the flow stretched, to use a page's spare room."""
+        across = {vertex: at * stretch for vertex, at in self.across.items()}
+        ports = self._ports(across)
+        low = min(at - self.breadth.get(v, LANE_WIDTH) / 2 for v, at in across.items())
+        high = max(at + self.breadth.get(v, LANE_WIDTH) / 2 for v, at in across.items())
         return Layout(
             self._point(-1, high - low) + self.flow * self.thickness[-1] / 2,
-            {v: self._point(self.layer_of[v], self.across[v] - low) for v in self.breadth},
+            {
+                v: (
+                    self._point(self.layer_of[v], across[v] - low),
+                    self.flow * self.depth[v] + self.sideways * breadth,
+                )
+                for v, breadth in self.breadth.items()
+            },
             {
                 k: self._route(chain, [ports[k, vertex] - low for vertex in chain])
                 for k, chain in self.chains.items()
@@ -153,7 +173,7 @@ def _pack(parts: list[Layout], alone: list[Layout]) -> Layout:
     """Set the components in rows, and below them the boxes that have no edges."""
     area = sum((part.size.real + 24) * (part.size.imag + 24) for part in parts + alone)
     row_width = max([sqrt(area * 2), 420, *(part.size.real for part in parts + alone)])
-    centres: dict[int, complex] = {}
+    boxes: dict[int, tuple[complex, complex]] = {}
     routes: dict[int, list[complex]] = {}
     top, right = MARGIN, MARGIN
     for group, gap in ((parts, 36), (alone, 12)):
@@ -161,13 +181,13 @@ def _pack(parts: list[Layout], alone: list[Layout]) -> Layout:
             left = MARGIN
             for part in row:
                 shift = complex(left, top)
-                centres.update({node: at + shift for node, at in part.centres.items()})
+                boxes.update({v: (at + shift, size) for v, (at, size) in part.boxes.items()})
                 routes.update({k: [at + shift for at in way] for k, way in part.routes.items()})
                 right = max(right, left + part.size.real)
                 left += part.size.real + gap
             top += max(part.size.imag for part in row) + gap
     bottom = top - (12 if alone else 36 if parts else 0)
-    return Layout(complex(right + MARGIN, bottom + MARGIN), centres, routes)
+    return Layout(complex(right + MARGIN, bottom + MARGIN), boxes, routes)
 
 
 def _rows(parts: list[Layout], width: float, gap: float) -> list[list[Layout]]:

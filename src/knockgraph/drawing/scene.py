@@ -1,13 +1,12 @@
 """A diagram as shapes and colours, which the figure, the notebook and the report all draw."""
 
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Literal
 
 from knockgraph.drawing.diagram import Diagram
-from knockgraph.drawing.layout import BOX_HEIGHT, PORT_PITCH, lay_out
+from knockgraph.drawing.layout import BOX_HEIGHT, lay_out
 from knockgraph.graphs.graph import Edge
 
 FONT_SIZE = 13.0
@@ -35,6 +34,10 @@ class Box:
     ink: str
     dashed: bool
     height: float = BOX_HEIGHT
+
+    @property
+    def radius(self) -> float:
+        return min(self.height, BOX_HEIGHT) / 4
 
 
 @dataclass(frozen=True)
@@ -90,18 +93,20 @@ def compose(diagram: Diagram) -> Scene:
     layout = lay_out([box.width for box in boxes], [pairs[k] for k in order])
     for place, k in enumerate(order):
         lines[k] = replace(lines[k], route=layout.routes[place])
-    placed = {box.name: replace(box, centre=layout.centres[k]) for k, box in enumerate(boxes)}
+    placed = {
+        boxes[k].name: replace(boxes[k], centre=centre, width=size.real, height=size.imag)
+        for k, (centre, size) in layout.boxes.items()
+    }
     return Scene(layout.size, [placed[name] for name in diagram.graph.nodes], lines)
 
 
 def unplaced_boxes(diagram: Diagram) -> list[Box]:
-    """A box per node, wide enough for its label and for the arrows that end at it."""
-    heads = Counter(target for _, target in diagram.pairs)
+    """A box per node, wide enough for its label."""
     limit = effect_limit(diagram)
     boxes = []
     for name in diagram.graph.nodes:
         text = label(name)
-        width = max(text_width(text) + 20, 44, PORT_PITCH * min(heads[name], 8))
+        width = max(text_width(text) + 20, 44)
         fill, ink = _colours(diagram, name, limit)
         boxes.append(Box(name, text, 0j, width, fill, ink, name in diagram.unmeasured))
     return boxes

@@ -58,7 +58,7 @@ def _box(box: Box) -> str:
     dashes = ' stroke-dasharray="4 3"' if box.dashed else ""
     return (
         f'<rect x="{x - box.width / 2:.1f}" y="{y - box.height / 2:.1f}" width="{box.width:.1f}" '
-        f'height="{box.height}" rx="{box.height / 4}" fill="{box.fill}" '
+        f'height="{box.height}" rx="{box.radius}" fill="{box.fill}" '
         f'stroke="{scene.OUTLINE}"{dashes}/>'
         f'<text x="{x:.1f}" y="{y:.1f}" dy=".35em" text-anchor="middle" '
         f'font-size="{scene.FONT_SIZE}" fill="{box.ink}">{escape(box.label)}</text>'

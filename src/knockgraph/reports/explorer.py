@@ -53,9 +53,10 @@ def explore(diagram: Diagram, doubtful: Sequence[Edge] = ()) -> Explorer:
     data: Record = {"nodes": nodes, "links": links, "busiest": number[diagram.busiest()]}
     if whole := _whole(diagram):
         drawn = scene.compose(whole)
-        data["bounds"] = {"x": 0, "y": 0, "width": drawn.size.real, "height": drawn.size.imag}
+        data["bounds"] = _rectangle(0, 0, drawn.size.real, drawn.size.imag)
         for box in drawn.boxes:
-            nodes[number[box.name]]["centre"] = round(box.centre.real, 1), round(box.centre.imag, 1)
+            place = box.centre.real, box.centre.imag, box.width, box.height
+            nodes[number[box.name]]["box"] = _rectangle(*place)
         for link, line in zip(links, drawn.lines, strict=False):
             link["path"] = path_data(line.route)
     return Explorer(data, number, legend.entries(diagram), Markup(graph_svg(diagram)))
@@ -71,6 +72,11 @@ def _whole(diagram: Diagram) -> Diagram | None:
     if len(diagram.graph.nodes) - len(linked) <= len(linked) / 4:
         return diagram
     return diagram.only(linked) if linked else None
+
+
+def _rectangle(*sides: float) -> Record:
+    names = "x", "y", "width", "height"
+    return {name: round(side, 1) for name, side in zip(names, sides, strict=True)}
 
 
 def rounded(value: float) -> float:

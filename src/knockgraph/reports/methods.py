@@ -3,23 +3,17 @@
 from collections.abc import Mapping
 
 from knockgraph.network.network import Network
+from knockgraph.network.perturbations import FDR
 from knockgraph.pathway.fit import PathwayFit, PathwayRanking
 from knockgraph.reports.wording import count, number, series
 
 SCORES = {
-    "auto": "the default score for these data",
-    "two-level": "a two-level Gaussian score, which weighs the shifts between conditions "
-    "and the covariation within them",
-    "bdeu": "the BDeu marginal likelihood",
-    "k2": "the K2 marginal likelihood",
-    "bge": "the BGe marginal likelihood",
-    "cg": "a conditional Gaussian marginal likelihood",
-    "bic": "the Bayesian information criterion",
+    "two-level": "a two-level Gaussian marginal likelihood, which weighs both the shifts between "
+    "conditions and the covariation within them"
 }
 SEARCHES = {
-    "auto": "the default search",
     "exhaustive": "exhaustive search",
-    "exact": "exact search by dynamic programming",
+    "exact": "dynamic programming",
     "hill-climb": "hill climbing",
     "anneal": "simulated annealing",
     "order": "search over variable orders",
@@ -45,44 +39,47 @@ RESIDUALS = {
 def network_methods(network: Network) -> str:
     """How a network was learned, for a paper."""
     settings = dict(network.settings)
-    method, score, prior = (settings.pop(name, None) for name in ("method", "score", "prior"))
-    perturbations = sum(bool(condition.targets) for condition in network.conditions)
-    scored = f" with {SCORES.get(score, score)} and a {prior} prior over directed acyclic graphs"
-    sentences = [
-        f"A causal network over {count(len(network.variables), 'measured variable')} was learned "
-        f"from {count(sum(network.rows_per_condition), 'sample')} under "
-        f"{count(perturbations, 'perturbation')} with {_software(network.versions)}.",
+    method, score, prior = (settings.pop(name) for name in ("method", "score", "prior"))
+    perturbations = len(network.evidence.conditions)
+    return _paragraph(
+        f"A causal network of {count(len(network.variables), 'measured variable')} was learned "
+        f"with knockgraph {network.versions['knockgraph']} from "
+        f"{count(sum(network.rows_per_condition), 'sample')} under "
+        f"{count(perturbations, 'perturbation')}.",
         TRANSFORMS.get(network.scale.transform),
         network.causes
-        and f"The {count(len(network.causes), 'target')} without a measurement entered as root "
-        "nodes whose children were learned.",
-        f"The graph was found by {SEARCHES.get(method, method)}"
-        f"{'' if method in ('pc', 'sgs') else scored}.",
-        _uncertainty(network),
-        "Links whose direction the data do not identify are reported as undirected.",
+        and "Targets that were not measured entered as root nodes whose children were learned.",
+        method not in ("pc", "sgs")
+        and f"Graphs were scored by {SCORES.get(score, f'the {score} score')}, under a {prior} "
+        "prior over directed acyclic graphs.",
+        _uncertainty(network, SEARCHES.get(method, method)),
+        "Links with a support above 0.5 are reported, without an arrowhead where the data do not "
+        "identify their direction.",
         perturbations
-        and "Responses to perturbations were tested at a false discovery rate of 5% "
-        "(Benjamini–Hochberg).",
+        and "Responses to perturbations were tested at a false discovery rate of "
+        f"{FDR:.0%} (Benjamini–Hochberg).",
         network.validation is not None
         and f"Predictions were validated on {count(len(network.validation), 'perturbation')} "
         "held out from learning.",
-        _settings(settings),
-    ]
-    return " ".join(sentence for sentence in sentences if sentence)
+        _record(settings, network.versions),
+    )
 
 
-def _uncertainty(network: Network) -> str:
-    posterior = network.posterior
-    if posterior.method == "bootstrap":
-        return "Support for each arrow is its frequency over bootstrap resamples within conditions."
-    if posterior.convergence is None:
-        return "The posterior probability of each arrow was computed by exact summation."
-    run = posterior.convergence
+def _uncertainty(network: Network, search: str) -> str:
+    run = network.posterior.convergence
+    if network.posterior.method == "bootstrap":
+        return (
+            f"The support for each arrow is how often {search} found it in bootstrap resamples "
+            "drawn within conditions."
+        )
+    if run is None:
+        return "The support for each arrow is its posterior probability, summed exactly."
     missed = "" if run.stopped_by == "agreement" else f", above the aim of {run.tolerance:g}"
     return (
-        "The posterior probability of each arrow was estimated by Markov chain Monte Carlo, with "
-        f"{count(run.chains, 'chain')} of {count(run.steps, 'sweep')}; the largest standard "
-        f"error between chains was {number(run.disagreement, 2)}{missed}."
+        "The support for each arrow is its posterior probability, estimated by Markov chain Monte "
+        f"Carlo from the best graph found by {search} ({count(run.chains, 'chain')} of "
+        f"{count(run.steps, 'sweep')}; largest standard error between chains "
+        f"{number(run.disagreement, 2)}{missed})."
     )
 
 
@@ -90,9 +87,10 @@ def pathway_methods(fit: PathwayFit) -> str:
     """How a pathway was fitted, for a paper."""
     settings = fit.settings
     covariates = [covariate.column for covariate in fit.covariates]
-    sentences = [
+    return _paragraph(
         f"{fit.response} was modelled in {count(len(fit.samples), 'sample')} on a pathway of "
-        f"{count(len(fit.gene_effects), 'measured gene')} with {_software(settings.versions)}.",
+        f"{count(len(fit.gene_effects), 'measured gene')} with knockgraph "
+        f"{settings.versions['knockgraph']}.",
         _pathway_model(fit),
         covariates and f"The model adjusted for {series(covariates)}.",
         settings.residual in RESIDUALS
@@ -103,9 +101,8 @@ def pathway_methods(fit: PathwayFit) -> str:
         fit.held_out
         and f"Prediction was assessed by {fit.loss} in {settings.folds}-fold cross-validation, "
         "beside ridge regression and the lasso.",
-        _settings({"seed": settings.seed}),
-    ]
-    return " ".join(sentence for sentence in sentences if sentence)
+        _record({"model": settings.model, "seed": settings.seed}, settings.versions),
+    )
 
 
 def ranking_methods(ranking: PathwayRanking) -> str:
@@ -113,11 +110,12 @@ def ranking_methods(ranking: PathwayRanking) -> str:
     fit = next(iter(ranking.fits.values()), None)
     if fit is None:
         return "None of the pathways could be fitted."
-    return (
+    return _paragraph(
         f"Each of {count(len(ranking.fits), 'pathway')} was fitted to {ranking.response} with "
-        f"{_software(fit.settings.versions)}. {_pathway_model(fit)} P-values come from "
-        "resampling, and were adjusted across pathways for the false discovery rate. "
-        f"{_settings({'seed': fit.settings.seed})}"
+        f"knockgraph {fit.settings.versions['knockgraph']}.",
+        _pathway_model(fit),
+        "P-values come from resampling, and were adjusted for the false discovery rate.",
+        _record({"seed": fit.settings.seed}, fit.settings.versions),
     )
 
 
@@ -138,14 +136,15 @@ def _pathway_model(fit: PathwayFit) -> str:
     )
 
 
-def _software(versions: Mapping[str, str]) -> str:
-    others = [f"{name} {version}" for name, version in versions.items() if name != "knockgraph"]
-    return f"knockgraph {versions['knockgraph']} ({', '.join(others)})"
-
-
-def _settings(settings: Mapping[str, object]) -> str:
+def _record(settings: Mapping[str, object], versions: Mapping[str, str]) -> str:
     def stated(value: object) -> str:
-        return f"{len(value)} given" if isinstance(value, list | tuple | dict) else str(value)
+        return f"{len(value)} given" if isinstance(value, list | dict) else str(value)
 
-    given = {name: value for name, value in settings.items() if value not in (None, [], ())}
-    return f"Settings: {', '.join(f'{name} = {stated(value)}' for name, value in given.items())}."
+    options = ", ".join(f"{name} = {stated(value)}" for name, value in settings.items())
+    software = ", ".join(f"{name} {versions[name]}" for name in versions if name != "knockgraph")
+    return f"Settings: {options}. Software: {software}."
+
+
+def _paragraph(*sentences: object) -> str:
+    """Join the sentences, leaving out those whose condition gave something false instead."""
+    return " ".join(str(sentence) for sentence in sentences if sentence)

@@ -1,6 +1,7 @@
 """Each link of a network with its evidence, for the panel beside the drawing."""
 
 from collections import defaultdict
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -23,9 +24,14 @@ def explore_network(network: Network) -> Explorer:
     diagram = network.diagram()
     explorer = explore(diagram, [_edge(row) for row in doubtful.itertuples()])
     responses = _Responses(network)
-    for node in explorer.data["nodes"]:
+    unit = "unit" if network.scale.transform == "none" else "log unit"
+    for node, states in zip_longest(explorer.data["nodes"], network.states):
         name = node["name"]
-        node.update(perturbed=name in diagram.perturbed, own=responses.of(name, to=name))
+        node.update(
+            unit="level" if states else unit,
+            perturbed=name in diagram.perturbed,
+            own=responses.of(name, to=name),
+        )
     probabilities = network.posterior.probabilities
     rows = [*reported.itertuples(), *doubtful.itertuples()]
     for link, row in zip(explorer.data["links"], rows, strict=True):

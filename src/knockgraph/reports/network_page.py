@@ -3,6 +3,7 @@
 import pandas as pd
 
 from knockgraph.network.network import Network
+from knockgraph.network.validation import overall_errors
 from knockgraph.reports.methods import network_methods
 from knockgraph.reports.network_links import LEAST_PROBABILITY, Z_95, explore_network
 from knockgraph.reports.page import render
@@ -15,7 +16,7 @@ DOUBTFUL_VERDICTS = ("failed", "unclear", "acts unseen")
 def network_page(network: Network, title: str | None) -> str:
     """The whole report."""
     evidence = network.evidence
-    effects = _in_control_sd(evidence.total_effects(), network, "change", "se", "expected")
+    effects = _in_control_sd(evidence.total_effects(), network, "change", "se")
     effects = effects[effects["route"] != "target"]
     unexplained = effects[effects["route"] == "unexplained"]
     return render(
@@ -37,6 +38,13 @@ def network_page(network: Network, title: str | None) -> str:
         unexplained=unexplained.assign(margin=Z_95 * unexplained["se"]).sort_values(
             "change", key=abs, ascending=False, kind="stable"
         ),
+        feedback=_in_control_sd(
+            _in_control_sd(evidence.feedback, network, "change_in_a", by="a"),
+            network,
+            "change_in_b",
+            by="b",
+        ),
+        overall_errors=overall_errors,
         suggestions=network.suggest(SUGGESTIONS),
         methods=network_methods(network),
     )

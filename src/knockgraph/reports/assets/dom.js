@@ -26,16 +26,9 @@ const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count ==
 function signed(value) {
   if (value === null) return "–";
   const size = Math.abs(value);
-  const digits = size >= 100 ? size.toFixed(0) : size.toPrecision(2);
-  return value === 0 ? "0" : (value > 0 ? "+" : "−") + (size >= 10 ? Number(digits) : digits);
+  const digits = size >= 10 ? Math.round(size).toLocaleString("en") : size.toPrecision(2);
+  return value === 0 ? "0" : (value > 0 ? "+" : "−") + digits;
 }
 
 /** An estimated probability is never shown as certain. */
 const chance = (value) => (value > 0.99 ? ">0.99" : value < 0.01 ? "<0.01" : value.toFixed(2));
-
-const facts = (...pairs) =>
-  html(
-    "dl",
-    { class: "facts" },
-    pairs.filter(Boolean).map(([term, ...value]) => [html("dt", {}, term), html("dd", {}, value)]),
-  );

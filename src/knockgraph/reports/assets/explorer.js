@@ -1,6 +1,7 @@
 // The interactive drawing: what is in view, what is selected, and the controls that change them.
 
 const SMALLEST_LEGIBLE_SCALE = 0.45;
+const CROWDED_LINKS = 30;
 const ARROW_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** The page's data, with nodes and links pointing at each other. */
@@ -79,7 +80,8 @@ class Explorer {
     const { selected, centre } = this;
     const links = selected?.links?.filter(this.isShown) ?? (selected ? [selected] : []);
     const near = new Set([selected, ...links.flatMap((link) => [link, link.source, link.target])]);
-    const dimming = this.elements.has(selected) && selected !== centre;
+    const crowded = this.view.paths.size > CROWDED_LINKS;
+    const dimming = this.elements.has(selected) && selected !== centre && (crowded || !selected.source);
     for (const [item, element] of this.elements) {
       element.classList.toggle("selected", item === selected);
       element.classList.toggle("dimmed", dimming && !near.has(item));
@@ -91,7 +93,7 @@ class Explorer {
     if (!item) this.trail = [];
     else if (remember && item !== this.selected) this.trail.push(this.selected);
     this.selected = item;
-    if (item?.links && (this.centre || !item.centre)) this.centreOn(item);
+    if (item?.links && (this.centre || !item.box)) this.centreOn(item);
     else if (item?.source && !(this.view.boxes.has(item.source) && this.view.boxes.has(item.target))) {
       this.centreOn(item.source.links.length < item.target.links.length ? item.source : item.target);
     }

@@ -1,32 +1,38 @@
 // What the panel says about a learned network, its genes and its arrows.
 
+const isArrow = (link) => link.head === "arrow" || link.head === "bar";
 const graph = readGraph();
 const explorer = new Explorer(graph, { start: describeStart, node: describeGene, link: describeLink });
 explorer.open();
 
 function describeStart() {
-  const count = (node) => node.links.filter((l) => l.source === node && explorer.isShown(l)).length;
+  const count = (node) => node.links.filter((l) => l.source === node && isArrow(l) && explorer.isShown(l)).length;
   const hubs = graph.nodes.filter(count).sort((a, b) => count(b) - count(a));
   return [
     html("h3", {}, "Explore"),
     html("p", {}, "Select an arrow to see its evidence, or a gene to see what it is linked to."),
     explorer.list(
-      "Most outgoing links",
-      hubs.slice(0, 10).map((node) => [node, node.name, plural(count(node), "link")]),
+      "Regulators with most targets",
+      hubs.slice(0, 10).map((node) => [node, node.name, plural(count(node), "target")]),
     ),
   ];
+}
+
+function roleOf(node) {
+  if (node.dashed) return "Perturbed but not measured";
+  if (node.perturbed) return "Measured and perturbed";
+  return node.own.length > 0 ? "Measured; its perturbation failed" : "Measured, never perturbed";
 }
 
 function describeGene(node) {
   const entry = (link) => [link, linkName(link), chance(link.probability)];
   const shown = node.links.filter(explorer.isShown);
-  const directed = shown.filter((link) => link.head === "arrow" || link.head === "bar");
+  const directed = shown.filter(isArrow);
   const withHead = (head) => shown.filter((link) => link.head === head).map(entry);
-  const role = node.dashed ? "Perturbed but not measured" : node.perturbed ? "Measured and perturbed" : "Measured, never perturbed";
   return [
     html("h3", {}, node.name),
-    html("p", { class: "muted" }, role),
-    node.own.length > 0 && responsePlot([["Its own response", node, node.own]]),
+    html("p", { class: "muted" }, roleOf(node)),
+    responsePlot([["Its own response", node, node.own]]),
     shown.length === 0 && html("p", {}, `No link at this ${graph.measure}.`),
     explorer.list("Regulated by", directed.filter((link) => link.target === node).map(entry)),
     explorer.list("Regulates", directed.filter((link) => link.source === node).map(entry)),
@@ -64,13 +70,19 @@ function describeLink(link) {
         "p",
         {},
         html("b", {}, signed(effect)),
-        source.dashed ? ` in ${target.name}` : ` in ${target.name} per unit of ${source.name}`,
+        ` in ${target.name} `,
+        source.dashed ? `when ${source.name} is perturbed` : `per ${source.unit} of ${source.name}`,
+        target.unit === "log unit" && ", on the log scale",
         lower !== null && html("small", {}, `90% interval ${signed(lower)} to ${signed(upper)}`),
+        lower < 0 && upper > 0 && html("small", {}, "The sign is uncertain."),
       ),
     ],
     html("h4", {}, "Direction"),
     html("p", {}, explainDirection(link)),
-    responsePlot(source.dashed ? groups.slice(0, 1) : groups),
+    responsePlot(groups),
+    [source, target]
+      .filter((node) => !node.dashed && !node.perturbed && node.own.length === 0)
+      .map((node) => html("p", { class: "muted" }, `${node.name} was not perturbed.`)),
   ];
 }
 
@@ -94,52 +106,49 @@ function explainDirection(link) {
 /** Groups of [title, perturbed node, responses], on one axis in control standard deviations. */
 function responsePlot(groups) {
   const all = groups.flatMap(([, , responses]) => responses);
+  if (all.length === 0) return null;
   const sizes = all.flatMap((r) => [Math.abs(r.change) + r.margin, Math.abs(r.expected)]);
   const largest = Math.max(0.1, ...sizes);
   const decade = 10 ** Math.floor(Math.log10(largest));
   const limit = decade * [1, 2, 3, 4, 6, 8, 10].find((step) => step * decade >= largest);
+  const inSd = (value) => signed(Number(value.toFixed(2)));
   const at = (value) => `${50 + (46 * value) / limit}%`;
 
-  function row({ condition, change, margin, expected }) {
+  function row({ condition, change, margin, expected }, node) {
+    const own = expected !== null && node.own.find((response) => response.condition === condition);
+    const length = { x: at(Math.min(change, 0)), width: `${(46 * Math.abs(change)) / limit}%` };
     const interval = `${signed(change - margin)} to ${signed(change + margin)}`;
     const label = `${condition}: ${signed(change)}, 95% interval ${interval}`;
     const tone = Math.abs(change) <= margin ? "flat" : change > 0 ? "up" : "down";
     return html(
       "div",
       { class: "response", title: label },
-      html("span", {}, condition),
+      html("span", {}, condition, own && html("small", {}, `itself ${inSd(own.change)}`)),
       svg(
         "svg",
         { class: tone, role: "img", "aria-label": label },
         svg("line", { class: "zero", x1: "50%", x2: "50%", y2: "100%" }),
-        expected !== null && svg("circle", { class: "expected", cx: at(expected), cy: "50%", r: 6.5 }),
+        svg("rect", { ...length, y: "25%", height: "50%" }),
         svg("line", { x1: at(change - margin), x2: at(change + margin), y1: "50%", y2: "50%" }),
-        svg("circle", { cx: at(change), cy: "50%", r: 3.5 }),
+        expected !== null && svg("circle", { class: "expected", cx: at(expected), cy: "50%", r: 5.5 }),
       ),
-      html("b", {}, signed(change)),
+      html("b", {}, inSd(change)),
     );
   }
 
   const tick = (value) => svg("text", { x: at(value), y: 12 }, signed(value).replace(/\.0$/, ""));
-  const group = ([title, node, responses]) => [
-    html("h4", { class: "names" }, title),
-    responses.map(row),
-    responses.length === 0 &&
-      html("p", { class: "muted" }, node.perturbed ? "Not estimated." : `${node.name} was not perturbed.`),
-  ];
+  const rows = ([title, node, responses]) =>
+    responses.length > 0 && [html("h4", { class: "names" }, title), responses.map((r) => row(r, node))];
   return html(
     "figure",
-    { class: "responses" },
-    groups.map(group),
-    all.length > 0 && [
-      html("div", { class: "response" }, html("span"), svg("svg", { class: "axis" }, [-limit, 0, limit].map(tick))),
-      html(
-        "figcaption",
-        {},
-        "Change in control standard deviations. ● observed, with its 95% interval",
-        all.some((response) => response.expected !== null) && "; ○ expected from the network",
-        ".",
-      ),
-    ],
+    {},
+    groups.map(rows),
+    html("div", { class: "response" }, html("span"), svg("svg", { class: "axis" }, [-limit, 0, limit].map(tick))),
+    html(
+      "figcaption",
+      {},
+      "Change in control standard deviations, with its 95% interval.",
+      all.some((response) => response.expected !== null) && " The ring is what the network expects.",
+    ),
   );
 }

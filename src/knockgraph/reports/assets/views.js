@@ -4,21 +4,16 @@
 const BOX_HEIGHT = 28;
 const ROW = 36;
 const MOST_ROWS = 16;
+const MOST_OBSTACLES = 120;
 
 const otherEnd = (link, node) => (link.source === node ? link.target : link.source);
 
 function wholeView(graph, links) {
-  const placed = graph.nodes.filter((node) => node.centre);
-  const boxes = new Map(
-    placed.map((node) => {
-      const [x, y] = node.centre;
-      return [node, { x, y, width: node.width, height: BOX_HEIGHT }];
-    }),
-  );
+  const boxes = new Map(graph.nodes.filter((node) => node.box).map((node) => [node, node.box]));
   const paths = new Map();
   for (const link of links) {
     const [from, to] = [boxes.get(link.source), boxes.get(link.target)];
-    if (from && to) paths.set(link, link.path ?? arc(from, to));
+    if (from && to) paths.set(link, (link.path ??= arc(from, to, boxes)));
   }
   return { bounds: graph.bounds, boxes, paths, overflows: [] };
 }
@@ -95,7 +90,7 @@ function routeBetweenColumns(links, boxes, columns) {
   function path(link) {
     const [from, to] = [boxes.get(link.source), boxes.get(link.target)];
     if (step(link) === 0) return bulge(from, to, columns.get(link.source) < 0 ? -1 : 1);
-    if (!direct.has(link)) return arc(from, to);
+    if (!direct.has(link)) return arc(from, to, boxes);
     const [a, b] = [port(link, link.source), port(link, link.target)];
     const [middle, last] = [(a.x + b.x) / 2, b.x + 8 * b.side];
     return `M${a.x},${a.y}C${middle},${a.y} ${middle},${b.y} ${last},${b.y}L${b.x},${b.y}`;
@@ -113,11 +108,26 @@ function bulge(from, to, side) {
   return `M${start},${top}C${out},${top} ${out},${bottom} ${end},${bottom}`;
 }
 
-/** A gentle curve between any two boxes, from border to border. */
-function arc(from, to) {
+/** A curve from border to border of two boxes, bent so as to pass behind few others. */
+function arc(from, to, boxes) {
   const [dx, dy] = [to.x - from.x, to.y - from.y];
-  const bend = Math.min(0.3, 110 / Math.hypot(dx, dy));
-  const via = { x: from.x + dx / 2 + dy * bend, y: from.y + dy / 2 - dx * bend };
+  const unit = Math.min(0.2, 80 / Math.hypot(dx, dy));
+  const bent = (bend) => ({ x: from.x + dx * 0.5 + dy * bend, y: from.y + dy * 0.5 - dx * bend });
+  const obstacles = boxes.size > MOST_OBSTACLES ? [] : [...boxes.values()];
+  const hidden = (via) => {
+    let count = 0;
+    for (let t = 0.05; t < 1; t += 0.05) {
+      const at = (key) => (1 - t) ** 2 * from[key] + 2 * t * (1 - t) * via[key] + t ** 2 * to[key];
+      const [x, y] = [at("x"), at("y")];
+      const covers = (box) =>
+        Math.abs(box.x - x) < box.width / 2 + 5 && Math.abs(box.y - y) < box.height / 2 + 5;
+      count += obstacles.some((box) => box !== from && box !== to && covers(box));
+    }
+    return count;
+  };
+  const vias = [1, -1, 2.2, -2.2, 3.5, -3.5].map((steps) => bent(steps * unit));
+  const counts = vias.map(hidden);
+  const via = vias[counts.indexOf(Math.min(...counts))];
   const border = ({ x, y, width, height }) => {
     const [right, down] = [via.x - x, via.y - y];
     const share = Math.min((width / 2 + 2) / Math.abs(right), (height / 2 + 2) / Math.abs(down));
