@@ -115,6 +115,8 @@ def write_folder(
             _swap(root, list(encoded))
         finally:
             _settle(root)
+            with suppress(OSError):  # Windows keeps an open file
+                (root / _LOCK).unlink()
 
 
 def _swap(root: Path, names: list[str]) -> None:

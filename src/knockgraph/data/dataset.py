@@ -8,11 +8,11 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from knockgraph.data.storage import BLOCK_VALUES, Store, StoredRows, block_rows, dense, select
+
 Kind = Literal["hard", "soft", "auto"]
 Direction = Literal["down", "up"]
 Transform = Literal["none", "log", "log1p"]
-
-BLOCK_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,6 @@ class Rows(Protocol):
         ...
 
 
-def block_rows(columns: int) -> int:
-    """Rows per block. It follows from the shape alone, so sums agree however data are stored."""
-    return max(64, BLOCK_VALUES // max(columns, 1))
-
-
 @dataclass(frozen=True)
 class MemoryRows:
     """Rows held in an array."""
@@ -62,6 +57,14 @@ class MemoryRows:
         step = block_rows(self.shape[1])
         for start in range(0, self.shape[0], step):
             yield np.asarray(self.array[start : start + step], dtype=np.float64)
+
+
+def rows_of(store: Store) -> Rows:
+    """A store's rows: in memory if they make one block, and otherwise left where they are."""
+    rows, columns = store.shape
+    if rows * columns <= BLOCK_VALUES:
+        return MemoryRows(dense(store.read(0, rows)).copy())
+    return StoredRows(store)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +89,11 @@ class Dataset:
         What has been applied to the user's continuous values.
     notes
         How the input was understood and what was done to it, in sentences for the user.
+    inert
+        Variables with no information of their own: constants, copies and exact sums of others.
+        They stay in the network, without edges.
+    unused_labels
+        A column that seems to name perturbations, but was not asked for as ``targets``.
     """
 
     variables: tuple[str, ...]
@@ -96,6 +104,8 @@ class Dataset:
     covariates: NDArray[np.float64] | None = None
     transform: Transform = "none"
     notes: tuple[str, ...] = ()
+    inert: tuple[str, ...] = ()
+    unused_labels: str | None = None
 
     def __repr__(self) -> str:
         return (
@@ -112,7 +122,10 @@ class Dataset:
         """All rows at once, for methods that cannot work block by block."""
         if isinstance(self.rows, MemoryRows):
             return np.asarray(self.rows.array, dtype=np.float64)
-        return np.concatenate(list(self.rows.blocks()))
+        values = np.empty(self.rows.shape)
+        for rows, block in self.labelled_blocks():
+            values[rows] = block
+        return values
 
     @cached_property
     def causes(self) -> tuple[str, ...]:
@@ -151,4 +164,20 @@ class Dataset:
             conditions=tuple(self.conditions[k] for k in kept),
             condition_of_row=condition_of_row.astype(np.int32),
             covariates=None if self.covariates is None else self.covariates[index],
+        )
+
+    def select(self, names: Sequence[str]) -> "Dataset":
+        """These variables alone. Sparse storage is cut down before it is expanded."""
+        position = {name: index for index, name in enumerate(self.variables)}
+        columns = [position[name] for name in names]
+        if isinstance(self.rows, StoredRows):
+            rows = rows_of(select(self.rows.store, columns))
+        else:
+            rows = MemoryRows(np.concatenate([block[:, columns] for block in self.rows.blocks()]))
+        return replace(
+            self,
+            variables=tuple(names),
+            states=tuple(self.states[k] for k in columns),
+            rows=rows,
+            inert=tuple(sorted(set(self.inert) & set(names))),
         )

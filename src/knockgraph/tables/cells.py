@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ _GAPS_AMONG_NUMBERS = GAPS | {
 FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 """Text that a spreadsheet would run, after any apostrophes that already guard it."""
 
+_DECISIVE_VOTES = 1000
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d*)?"),
@@ -85,6 +87,9 @@ def to_number(cell: str, decimal: Decimal | None = ".") -> float | None:
     >>> to_number("1.234,5", ","), to_number("n/a"), to_number("1,234", None)
     (1234.5, nan, None)
     """
+    if decimal != "," and "_" not in cell:
+        with suppress(ValueError):
+            return float(cell)
     text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").removeprefix("'")
     if text.casefold() in _GAPS_AMONG_NUMBERS:
         return math.nan
@@ -117,6 +122,8 @@ def find_decimal(cells: Iterable[str], separator: str | None) -> Decimal | None:
                 doubtful.add(mark)
             else:  # a mark that repeats groups the thousands, so the other is the decimal
                 votes[mark if cell.count(mark) == 1 else ".,".replace(mark, "")] += 1
+            if max(votes.values()) == _DECISIVE_VOTES:
+                break
     if votes[","] > votes["."]:
         return ","
     if votes["."]:

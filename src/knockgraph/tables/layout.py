@@ -189,7 +189,7 @@ def _body(
 
 
 def _is_summary(cells: list[str]) -> bool:
-    first = next((cell for cell in cells if cell.strip()), "")
+    first = next(filter(str.strip, cells), "")
     return _SUMMARY.fullmatch(first.strip()) is not None and all(
         looks_numeric(cell) or is_gap(cell) for cell in _filled(cells)[1:]
     )

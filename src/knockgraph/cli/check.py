@@ -1,0 +1,61 @@
+"""``knockgraph check``"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from knockgraph.cli.console import say, show_table
+from knockgraph.cli.reading import ReadOptions
+from knockgraph.errors import listing
+
+if TYPE_CHECKING:
+    from knockgraph.data.dataset import Target
+
+_CONDITIONS_SHOWN = 40
+
+
+def check(
+    data: Annotated[list[Path], Parameter(negative=())],
+    /,
+    *,
+    reading: ReadOptions | None = None,
+) -> None:
+    """Show how a table is understood, without learning anything.
+
+    Parameters
+    ----------
+    data
+        A table with a row per sample, or one such file per condition.
+    """
+    import numpy as np
+    import pandas as pd
+
+    dataset = (reading or ReadOptions()).look(data)
+    say(f"Rows: {dataset.n_rows:,}")
+    say(f"Variables: {len(dataset.variables):,} ({listing(dataset.variables, 12)})")
+    if dataset.covariates is not None:
+        say(f"Terms to adjust for: {dataset.covariates.shape[1]:,}")
+    say(f"Conditions: {len(dataset.conditions):,}\n")
+    causes = set(dataset.causes)
+    conditions = {
+        "condition": [condition.label for condition in dataset.conditions],
+        "rows": np.bincount(dataset.condition_of_row),
+        "targets": [
+            ", ".join(_describe(target, causes) for target in condition.targets) or "(nothing)"
+            for condition in dataset.conditions
+        ],
+    }
+    show_table(pd.DataFrame(conditions), most=_CONDITIONS_SHOWN)
+    say()
+    for note in dataset.notes:
+        say(f"- {note}")
+
+
+def _describe(target: "Target", causes: set[str]) -> str:
+    details = [
+        "not measured" if target.name in causes else None,
+        None if target.kind == "auto" else target.kind,
+        target.direction,
+    ]
+    return f"{target.name} ({', '.join(filter(None, details))})" if any(details) else target.name

@@ -1,0 +1,262 @@
+"""Matrices that are read a range of rows at a time, wherever they are kept."""
+
+import tempfile
+import threading
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+BLOCK_VALUES = 2_000_000
+_SCRATCH_IN_MEMORY = 32 * 2**20
+
+Matrix = Any
+"""A NumPy array or a SciPy CSR matrix, of any real type."""
+
+
+def block_rows(columns: int) -> int:
+    """Rows per block. It follows from the shape alone, so sums agree however data are stored."""
+    return max(64, BLOCK_VALUES // max(columns, 1))
+
+
+class Store(Protocol):
+    """A matrix whose rows can be read in any order. Sparse rows stay sparse."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def read(self, start: int, stop: int) -> Matrix: ...
+
+
+def pieces(store: Store, start: int = 0, stop: int | None = None) -> Iterator[Matrix]:
+    """A range of rows, a block at a time."""
+    step = block_rows(store.shape[1])
+    stop = store.shape[0] if stop is None else stop
+    for first in range(start, stop, step):
+        yield store.read(first, min(first + step, stop))
+
+
+def dense(matrix: Matrix) -> NDArray[np.float64]:
+    """A matrix as compiled code takes it."""
+    array = matrix.astype(np.float64).toarray() if sparse.issparse(matrix) else matrix
+    return np.require(array, np.float64, ["C", "W"])
+
+
+def columns_of(store: Store, columns: Sequence[int] | NDArray[np.intp]) -> NDArray[np.float64]:
+    """Some whole columns, in memory."""
+    return dense(select(store, columns).read(0, store.shape[0]))
+
+
+def _join(parts: list[Matrix], axis: int) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if not any(map(sparse.issparse, parts)):
+        return np.concatenate(parts, axis=axis)
+    stack = sparse.hstack if axis else sparse.vstack
+    return stack([sparse.csr_array(part, dtype=np.float64) for part in parts], format="csr")
+
+
+@dataclass(frozen=True, eq=False)
+class Sliced:
+    """Anything that gives its rows when sliced."""
+
+    matrix: Any
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[0], self.matrix.shape[1]
+
+    def read(self, start: int, stop: int) -> Matrix:
+        rows = self.matrix[start:stop]
+        rows = rows.compute() if hasattr(rows, "compute") else rows  # an AnnData may hold Dask
+        return sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class CompressedRows:
+    """The three arrays of a CSR matrix, each of which may be on disk."""
+
+    data: Any
+    indices: Any
+    indptr: Any
+    shape: tuple[int, int]
+
+    def read(self, start: int, stop: int) -> Matrix:
+        ends = self.indptr[start : stop + 1]
+        span = slice(int(ends[0]), int(ends[-1]))
+        arrays = self.data[span], self.indices[span], ends - ends[0]
+        rows = sparse.csr_array(arrays, shape=(stop - start, self.shape[1]))
+        rows.check_format(full_check=True)  # SciPy would crash on a damaged file's indices
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class FrameColumns:
+    """Numeric columns of a DataFrame, which is not copied."""
+
+    frame: pd.DataFrame
+    columns: list[int]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.frame), len(self.columns)
+
+    def read(self, start: int, stop: int) -> Matrix:
+        rows = self.frame.iloc[start:stop].iloc[:, self.columns]
+        return rows.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """Stores one above another."""
+
+    parts: Sequence[Store]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((part.shape[0] for part in self.parts), initial=0))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._starts[-1], self.parts[0].shape[1]
+
+    def read(self, start: int, stop: int) -> Matrix:
+        found = []
+        while start < stop:
+            k = bisect_right(self._starts, start) - 1
+            top, end = self._starts[k], min(stop, self._starts[k + 1])
+            found.append(self.parts[k].read(start - top, end - top))
+            start = end
+        return _join(found, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Beside:
+    """Stores side by side."""
+
+    parts: Sequence[Store]
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
+
+    def read(self, start: int, stop: int) -> Matrix:
+        return _join([part.read(start, stop) for part in self.parts], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Selected:
+    whole: Store
+    columns: NDArray[np.intp]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.whole.shape[0], len(self.columns)
+
+    def read(self, start: int, stop: int) -> Matrix:
+        return _join([rows[:, self.columns] for rows in pieces(self.whole, start, stop)], axis=0)
+
+
+def select(store: Store, columns: Sequence[int] | NDArray[np.intp]) -> Store:
+    """Some columns of a store, in this order."""
+    chosen = np.asarray(columns, dtype=np.intp)
+    if not len(chosen):
+        return Sliced(np.empty((store.shape[0], 0)))
+    if np.array_equal(chosen, np.arange(store.shape[1])):
+        return store
+    if isinstance(store, _Selected):
+        return _Selected(store.whole, store.columns[chosen])
+    if isinstance(store, FrameColumns):
+        return FrameColumns(store.frame, [store.columns[k] for k in chosen])
+    return _Selected(store, chosen)
+
+
+class Scratch:
+    """Room for what can only be read once, or only in order. It leaves no file behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def keep(self, matrix: Matrix) -> Store:
+        """Put a matrix aside, compressed if it is mostly zero."""
+        if not sparse.issparse(matrix) and 4 * np.count_nonzero(matrix) >= matrix.size:
+            return Sliced(self._put(matrix))
+        rows = sparse.csr_array(matrix, dtype=np.result_type(matrix.dtype, np.float32))
+        data, indices, indptr = map(self._put, (rows.data, rows.indices, rows.indptr))
+        return CompressedRows(data, indices, indptr, rows.shape)
+
+    def _put(self, array: NDArray[Any]) -> "_KeptArray":
+        try:
+            offset = self._file.seek(0, 2)
+            self._file.write(array.tobytes())
+            self._file.flush()
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"{error.strerror}: a large table needs room in {tempfile.gettempdir()}. "
+                "Set TMPDIR to a folder that has more",
+            ) from error
+        return _KeptArray(self, offset, array.dtype, array.shape)
+
+    def fill(self, array: NDArray[Any], offset: int) -> None:
+        with self._lock:
+            self._file.seek(offset)
+            self._file.readinto(array.reshape(-1).view(np.uint8).data)
+
+
+@dataclass(frozen=True, eq=False)
+class _KeptArray:
+    scratch: Scratch
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        start, stop, _ = rows.indices(self.shape[0])
+        array = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        self.scratch.fill(array, self.offset + start * array[:1].nbytes)
+        return array
+
+    def __reduce__(self) -> Any:
+        """Another process cannot see the file, so it gets the values."""
+        return self[:].__reduce__()
+
+
+def transpose(store: Store) -> Store:
+    """A store's columns as rows."""
+    scratch = Scratch()
+    rows, width = store.shape
+    # Every range of new rows visits every panel, so panels are as wide as memory allows.
+    step = max(1, 4 * BLOCK_VALUES // width)
+    panels, start = [], 0
+    while start < rows:
+        part = store.read(start, min(start + step, rows))
+        panels.append(scratch.keep(part.T))
+        start += part.shape[0]
+        if sparse.issparse(part):
+            step = min(2 * step, max(1, 4 * BLOCK_VALUES * part.shape[0] // max(part.nnz, 1)))
+    return Beside(panels)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRows:
+    """A store as the rows of a data set."""
+
+    store: Store
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.store.shape
+
+    def blocks(self) -> Iterator[NDArray[np.float64]]:
+        return map(dense, pieces(self.store))
