@@ -119,7 +119,7 @@ def _load(state: Regressions, child: int, k: int, n: int) -> None:
     """Fill the blocks of the child's groups, and take them from that of the untargeted rows."""
     node, at, width = state.nodes[child], state.columns[:n], len(state.nodes)
     rest = state.blocks[UNTARGETED]
-    _gather(state.scatter, 0, width, at, k, rest)
+    _gather(state.scatter, np.int64(0), width, at, k, rest)
     for index in range(node.first_group, node.last_group):
         group, own = state.groups[index], state.blocks[FIRST_GROUP + index - node.first_group]
         if group.rows >= width:

@@ -17,6 +17,7 @@ from knockgraph.errors import InputError
 from knockgraph.graphs.dag import Matrix
 from knockgraph.running import Run
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
+from knockgraph.scores.handle import new_scorer
 from knockgraph.searches.order import OrderSearch
 from knockgraph.searches.problem import Floats, Method, Problem, StoppedBy
 
@@ -83,7 +84,7 @@ def _candidates(problem: Problem, rank: int) -> tuple[NDArray[np.intp], NDArray[
 
 def _useful_families(problem: Problem, deadline: float, rank: int) -> tuple[Masks, Floats] | None:
     """A node's families that beat all their subsets, best first; None if time runs out."""
-    child, state = int(problem.ranked[rank]), problem.score.new_state()
+    child, scorer = int(problem.ranked[rank]), new_scorer(problem.score)
     required, optional = _candidates(problem, rank)
     members = np.zeros(problem.prior.max_parents, dtype=np.int32)
     members[: len(required)] = problem.ranked[required]
@@ -97,7 +98,7 @@ def _useful_families(problem: Problem, deadline: float, rank: int) -> tuple[Mask
             return None
         stop = min(start + _FAMILIES_PER_SLICE, len(table))
         _score_subsets(
-            state, child, members, len(required), candidates, log_odds, table, start, stop
+            scorer.handle, child, members, len(required), candidates, log_odds, table, start, stop
         )
     useful = np.zeros(len(table), dtype=bool)
     _mark_useful(table, useful, len(optional), problem.tolerance)

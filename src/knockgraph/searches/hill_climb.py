@@ -13,6 +13,7 @@ from knockgraph.options import whole
 from knockgraph.running import Run
 from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
+from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.scores.prior_state import Prior
 from knockgraph.searches.problem import Floats, Method, Problem, StoppedBy
 from knockgraph.searches.walks import Arrays, Strategy, run_walks
@@ -149,7 +150,7 @@ class _Climb(Strategy):
             if len(useful):
                 is_parent[child, random.choice(useful)] = True
 
-    def new_scratch(self, arrays: Arrays) -> tuple[State, _Neighbours, list[int]]:
+    def new_scratch(self, arrays: Arrays) -> tuple[Scorer, _Neighbours, list[int]]:
         size = len(self.problem.ranked)
         near = _Neighbours(
             parents=np.zeros((size, MOST_PARENTS), dtype=np.int32),
@@ -158,16 +159,16 @@ class _Climb(Strategy):
             gains=np.zeros((size, size)),
             best_gains=np.zeros(size),
         )
-        return self.problem.score.new_state(), near, list(range(size))
+        return new_scorer(self.problem.score), near, list(range(size))
 
     def step(
-        self, arrays: Arrays, scratch: tuple[State, _Neighbours, list[int]], work: int
+        self, arrays: Arrays, scratch: tuple[Scorer, _Neighbours, list[int]], work: int
     ) -> float:
-        state, near, stale = scratch
+        scorer, near, stale = scratch
         problem, is_parent, moves = self.problem, arrays["is_parent"], arrays["moves"]
         for _ in range(work):
             if stale:
-                _rescore(state, problem.prior, problem.ranked, is_parent, near, stale.pop())
+                _rescore(scorer.handle, problem.prior, problem.ranked, is_parent, near, stale.pop())
                 continue
             score = near.values.sum()
             if score > arrays["record"][0] + problem.tolerance:

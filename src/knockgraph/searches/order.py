@@ -13,7 +13,8 @@ import numpy as np
 from knockgraph.graphs.dag import Matrix, topological_order
 from knockgraph.options import whole
 from knockgraph.running import Run
-from knockgraph.scores.dispatch import Indices, State
+from knockgraph.scores.dispatch import Indices
+from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.searches import order_families as families
 from knockgraph.searches.order_families import SHORTLIST, Ordering, Records
 from knockgraph.searches.order_moves import INTRODUCE, KICK, REFIT, REINSERT, SCREEN, kick, visit
@@ -38,7 +39,7 @@ _DONE = -1
 
 
 class _Scratch(NamedTuple):
-    state: State
+    scorer: Scorer
     at: Ordering
     saved: Records
 
@@ -115,7 +116,7 @@ class OrderWalk(Strategy):
 
     def new_scratch(self, arrays: Arrays) -> _Scratch:
         at = self._ordering(arrays, 1 << max(16, (256 * len(arrays["order"])).bit_length()))
-        return _Scratch(self.problem.score.new_state(), at, arrays["nodes"].copy())
+        return _Scratch(new_scorer(self.problem.score), at, arrays["nodes"].copy())
 
     def step(self, arrays: Arrays, scratch: _Scratch, work: int) -> float:
         stage, ranked = arrays["stage"][0], self.problem.ranked
@@ -123,9 +124,9 @@ class OrderWalk(Strategy):
         todo = arrays["draws"] if task == KICK else ranked
         part = todo[cursor : cursor + work]
         if task == KICK:
-            kick(scratch.state, scratch.at, ranked, scratch.saved, part, self.repairs)
+            kick(scratch.scorer.handle, scratch.at, ranked, scratch.saved, part, self.repairs)
         else:
-            visit(scratch.state, scratch.at, self.problem.prior.log_odds, ranked, task, part)
+            visit(scratch.scorer.handle, scratch.at, self.problem.prior.log_odds, ranked, task, part)
         stage["cursor"] += work
         if stage["cursor"] >= len(todo):
             stage["task"], stage["cursor"] = self._next_task(arrays), 0
