@@ -7,7 +7,21 @@ import numpy as np
 from scipy.special import softmax
 
 from knockgraph.data.dataset import Condition, Dataset, MemoryRows, Target
+from knockgraph.options import Options
+from knockgraph.running import Run
+from knockgraph.scores.catalogue import make_score
 from knockgraph.scores.prior_state import Prior
+
+SCORES = {
+    "two-level": ("auto", None),
+    "bge": ("bge", None),
+    "gaussian bic": ("bic", None),
+    "bdeu": ("bdeu", 3),
+    "k2": ("k2", 2),
+    "discrete bic": ("bic", 2),
+    "mixed": ("cg", (2, None, None)),
+}
+"""Each score's name, and the levels of the variables that it is tried on."""
 
 
 def random_data(
@@ -23,6 +37,7 @@ def random_data(
     conditions += [Condition("drug", (Target("unmeasured"),))] * cause
     label = np.sort(np.arange(rows) % (len(conditions) + 1)).clip(1) - 1
     values = np.zeros((rows, size))
+    levels = np.resize(np.array(levels, dtype=object), size)
     for node in range(size):
         column = values @ weight[:, node] + rng.standard_normal(rows)
         column /= column.std()
@@ -33,15 +48,21 @@ def random_data(
             ) - 1.5
         if cause and node == size // 2:
             column[label == len(conditions) - 1] += 0.7
-        if levels:
-            column = np.digitize(column, np.quantile(column, np.arange(1, levels) / levels))
+        if cuts := levels[node]:
+            column = np.digitize(column, np.quantile(column, np.arange(1, cuts) / cuts))
         values[:, node] = column
-    states = tuple(map(str, range(levels))) if levels else None
+    states = tuple(tuple(map(str, range(count))) if count else None for count in levels)
     names = tuple(f"g{node}" for node in range(size))
     data = Dataset(
-        names, (states,) * size, MemoryRows(values), tuple(conditions), label.astype("i4")
+        names, states, MemoryRows(values), tuple(conditions), label.astype("i4")
     )
     return data, has_edge
+
+
+def random_score(name, size, seed, **settings):
+    score, levels = SCORES[name]
+    data, _ = random_data(size, seed, levels=levels, **settings)
+    return make_score(data, score, Run(), Options({}))[1]
 
 
 def plain_prior(score, log_odds=0.0, *, required=(), forbidden=(), max_parents=64):

@@ -1,13 +1,14 @@
 """How often each arrow is learned again from resampled rows, by any method."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.checkpoints import Checkpoint
-from knockgraph.data.dataset import Dataset
+from knockgraph.data.dataset import Dataset, MemoryRows
 from knockgraph.graphs.equivalence import extend_to_dag
 from knockgraph.options import whole
 from knockgraph.posterior.chain import Arrows
@@ -32,8 +33,10 @@ def bootstrap(
     saved = checkpoint.load()
     patterns = [] if saved is None else unpack(saved["patterns"])
     seeds = run.seeds("bootstrap", resamples)
+    # Read once here, so that workers need no access to the file.
+    relearn = partial(_relearn, replace(data, rows=MemoryRows(data.values)), learn_one)
     try:
-        for pattern in run.map(partial(_relearn, data, learn_one), seeds[len(patterns) :]):
+        for pattern in run.map(relearn, seeds[len(patterns) :]):
             patterns.append(pattern)
             if checkpoint.due():
                 checkpoint.save({"patterns": pack(patterns)})
