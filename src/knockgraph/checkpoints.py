@@ -21,7 +21,7 @@ from knockgraph.scores.base import Score
 SECONDS_BETWEEN_SAVES = 10.0
 
 _IDENTITY = "knockgraph_checkpoint"
-"""The first member of the archive, so that its name also marks the file as ours."""
+"""The inputs' digest and the other members' names. It comes first, to mark the file as ours."""
 
 
 class Checkpoint:
@@ -45,7 +45,8 @@ class Checkpoint:
         try:
             with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 arrays = dict(archive)
-            identity = str(arrays.pop(_IDENTITY))
+            identity, *names = arrays.pop(_IDENTITY).tolist()
+            arrays = {name: arrays[name] for name in names}
         except (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as e:
             raise InputError(f"{self._path} is damaged, or is not a checkpoint. {way_out}") from e
         if identity != self._identity:
@@ -64,7 +65,7 @@ class Checkpoint:
         """Replace what was saved. A kill midway leaves the earlier file whole."""
         if self._path is None:
             return
-        named: dict[str, Any] = {_IDENTITY: self._identity, **arrays}
+        named: dict[str, Any] = {_IDENTITY: [self._identity, *arrays], **arrays}
         content = io.BytesIO()
         np.savez(content, **named)
         write_atomically(self._path, content.getvalue(), signature=_IDENTITY)

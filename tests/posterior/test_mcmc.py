@@ -37,7 +37,7 @@ def assert_same(first, second):
     assert [dag.tolist() for dag in first.samples] == [dag.tolist() for dag in second.samples]
 
 
-@pytest.mark.parametrize(("seed", "name"), enumerate(SCORES))
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(SCORES)))
 def test_defaults_are_within_three_hundredths_of_exact_at_twelve_nodes(seed, name):
     score = random_score(name, 12, seed, rows=(3000, 200)[seed % 2], targets=seed % 3)
     prior = plain_prior(score, -math.log(12))
