@@ -73,8 +73,8 @@ def read_response(
     """The family, the values, a binary response's two labels, and a note that says so."""
     if column.is_numeric():
         values = column.numbers()
-        levels = [as_text(value) for value in np.unique(values)]
-        codes = np.unique(values, return_inverse=True)[1]
+        distinct, codes = np.unique(values, return_inverse=True)
+        levels = [str(value).removesuffix(".0") for value in distinct.tolist()]
     else:
         factor = read_factor(column)
         values, levels, codes = None, list(factor.levels), factor.codes

@@ -60,8 +60,8 @@ def likelihood_fit(
     if request.model == "average":
         if average.at_top > 0.1:
             warnings.append(
-                "The pathway predicts the response almost without error, so the prior and not the "
-                "data limits the size of the effects. Trust their signs more than their sizes."
+                "The genes can fit these samples almost without error, so it is the prior that "
+                "limits the size of the effects. Trust their signs more than their sizes."
             )
     elif maximum.boundary == "zero":
         warnings.append(

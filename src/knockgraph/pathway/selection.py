@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from knockgraph.errors import InputError
+from knockgraph.graphs.dag import arrows
 from knockgraph.pathway.design import Design, Root, build_design, cell_root, literal_form
 from knockgraph.pathway.folds import TUNING_FOLDS, assign_folds, standard_error, units
 from knockgraph.pathway.matrices import Array, upstream
@@ -104,7 +105,8 @@ def _delete_edges(held: Held, cell: Cell | None, method: SelectionName, run: Run
     """
     criterion, pathway = _Criterion(held, cell, method), held.problem.pathway
     current = criterion(pathway)
-    changes = dict.fromkeys(np.argwhere(pathway.arrows[:, :-1]).tolist(), 0.0)
+    response = len(pathway.nodes) - 1
+    changes = {arrow: 0.0 for arrow in arrows(pathway.arrows != 0) if arrow[1] != response}
     stale, total = set(changes), len(changes)
     deleted = []
     while changes:

@@ -118,19 +118,21 @@ def open_sheet(
     first = tables[0]
     rows = np.arange(first.n_rows)
     named = (
-        first.text(k) for k in _naming_columns(first, genes, columns) if not first.is_numeric(k)
+        first.text(k) for k in _naming_columns(first, genes) if not first.is_numeric(k)
     )
     names = next((cells for cells in named if len(set(cells)) == len(cells)), map(str, rows + 1))
     joined = Sheet((first,), (rows,), tuple(names), first.notes)
     for table in tables[1:]:
-        joined = _join(joined, table, genes, columns)
+        joined = _join(joined, table, genes)
     return joined
 
 
 def _upright(table: Table, genes: Collection[str], columns: Collection[str]) -> Table:
     """The table with its samples in rows."""
+    if any(map(table.find, columns)):
+        return table
     across = len(match_genes(genes, table.columns))
-    if 2 * across > len(genes) or any(map(table.find, columns)):
+    if 2 * across > len(genes):
         return table
     leading = range(min(NAMING_COLUMNS, len(table.columns)))
     down = {k: len(match_genes(genes, table.text(k))) for k in leading if not _counts(table, k)}
@@ -157,19 +159,19 @@ def _counts(table: Table, column: int) -> bool:
     return any(cells == [str(k + start) for k in range(len(cells))] for start in (0, 1))
 
 
-def _naming_columns(table: Table, genes: Collection[str], columns: Collection[str]) -> list[int]:
+def _naming_columns(table: Table, genes: Collection[str]) -> list[int]:
     """The leading columns that could hold the samples' names."""
     leading = table.columns[:NAMING_COLUMNS]
-    values = set(match_genes(genes, leading).values())
+    values = match_genes(leading, genes)
     return [k for k, name in enumerate(leading) if name not in values and not _counts(table, k)]
 
 
-def _join(sheet: Sheet, table: Table, genes: Collection[str], columns: Collection[str]) -> Sheet:
+def _join(sheet: Sheet, table: Table, genes: Collection[str]) -> Sheet:
     first = sheet.tables[0]
-    ours = {k: first.text(k) for k in _naming_columns(first, genes, columns)}
+    ours = {k: first.text(k) for k in _naming_columns(first, genes)}
     headings = {fold(first.columns[k]) for k in ours}
     candidates = {k for k, name in enumerate(table.columns) if name and fold(name) in headings}
-    candidates.update(_naming_columns(table, genes, columns))
+    candidates.update(_naming_columns(table, genes))
     theirs = {k: table.text(k) for k in sorted(candidates)}
 
     def agreement(pair: tuple[int, int]) -> tuple[int, bool]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 from scipy.sparse.csgraph import connected_components
 
 from knockgraph.errors import InputError, listing
@@ -23,7 +24,6 @@ from knockgraph.pathway.matrices import (
     upstream,
     weight_matrices,
 )
-from knockgraph.tables.cells import fold
 
 MAX_EDGES = 20_000
 EXPORTED = (".xml", ".kgml", ".gpml", ".graphml", ".sif", ".dot", ".gv")
@@ -70,9 +70,12 @@ class Pathway:
         if rho == 0 or a == 1:
             return np.diag(np.sqrt(1 - a + a * reserved))
         laplacian = self.laplacian if wiring is None else LAPLACIANS[self.kind](wiring)
-        smooth = np.linalg.inv((1 - rho) * np.eye(len(laplacian)) + rho * laplacian)
-        smooth = smooth[np.ix_(self.measured, self.measured)]
-        return np.linalg.cholesky((1 - a) * smooth / np.diag(smooth).mean() + np.diag(a * reserved))
+        factor = np.linalg.cholesky((1 - rho) * np.eye(len(laplacian)) + rho * laplacian)
+        root = dtrtri(factor.T)[0][self.measured]
+        root /= np.sqrt(np.square(root).sum() / len(root))
+        if a == 0 and root.shape[0] == root.shape[1]:
+            return root
+        return np.linalg.cholesky((1 - a) * (root @ root.T) + np.diag(a * reserved))
 
     def without(self, source: int, target: int) -> "Pathway":
         """The pathway less one arrow, between positions in ``nodes``."""
@@ -131,7 +134,7 @@ def lead_to_response(graph: Graph, response: str) -> tuple[Graph, tuple[str, ...
 
 def response_node(graph: Graph, response: str) -> str | None:
     """The node that is named like the response, or else Y."""
-    alike = [name for name in graph.nodes if fold(name) == fold(response)]
+    alike = [name for name in graph.nodes if name.casefold() == response.casefold()]
     return next((name for name in (response, *alike, "Y") if name in graph.nodes), None)
 
 

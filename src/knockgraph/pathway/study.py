@@ -17,7 +17,7 @@ from knockgraph.pathway.records import Covariate
 from knockgraph.pathway.request import Request
 from knockgraph.pathway.sheet import Column, Data, Sheet, match_genes, open_sheet
 from knockgraph.pathway.structure import build_pathway, cycle_route, lead_to_response
-from knockgraph.tables.cells import fold, heading
+from knockgraph.tables.cells import heading
 
 MIN_SAMPLES = 5
 MAX_CELLS = 200_000_000
@@ -60,7 +60,7 @@ def read_phenotype(
     """The samples that have a response and every other column that the model needs."""
     wanted = request.columns()
     names = (name for graph in graphs for name in chain(graph.nodes, *graph.aliases.values()))
-    genes = [name for name in dict.fromkeys(names) if fold(name) != fold(request.response)]
+    genes = [name for name in dict.fromkeys(names) if name != request.response]
     sheet = open_sheet(data, genes, wanted, request.sheet)
     for name in request.ignore:
         if not match_genes([name], [*genes, *sheet.columns]):

@@ -91,7 +91,7 @@ def _heading(fit: PathwayFit) -> Iterator[str]:
 
 def _scaled_residuals(fit: PathwayFit) -> Iterator[str]:
     quartiles = np.quantile(fit.residuals["residual"], np.linspace(0, 1, 5))
-    yield "Scaled residuals:"
+    yield "Scaled residuals:" if fit.family == "gaussian" else "Randomised quantile residuals:"
     yield "".join(f"{name:>8}" for name in ("Min", "1Q", "Median", "3Q", "Max"))
     yield "".join(f"{value:8.3f}" for value in quartiles)
 
