@@ -1,5 +1,6 @@
 """The options that choose the search, the score and the prior."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,8 +8,6 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 Repeated = Annotated[list[str] | None, Parameter(negative=())]
-
-_ARROW = "->"
 
 
 @Parameter(name="*", group="Model")
@@ -19,8 +18,7 @@ class ModelOptions:
     Parameters
     ----------
     method
-        auto (the default), exhaustive, exact, hill-climb, anneal or order. learn also takes pc
-        and sgs.
+        auto (the default), exhaustive, exact, hill-climb, anneal, order, pc or sgs.
     score
         auto (the default), bdeu, k2, bge, bic or cg. A named score uses the values as given.
     prior
@@ -96,7 +94,7 @@ class ModelOptions:
     def inputs(self) -> list[Path]:
         """The files that these options name."""
         graphs = [*(self.required or ()), *(self.forbidden or ())]
-        files = [self.tiers, self.edge_prior, *(Path(g) for g in graphs if _ARROW not in g)]
+        files = [self.tiers, self.edge_prior, *map(Path, filter(os.path.isfile, graphs))]
         return [file for file in files if file is not None]
 
 
@@ -104,10 +102,5 @@ def _graph(arguments: list[str]) -> Any:
     from knockgraph.graphs.graph import Graph
     from knockgraph.graphs.reading import read_graph
 
-    graphs = [
-        read_graph(
-            [[end.strip() for end in text.split(_ARROW, 1)]] if _ARROW in text else Path(text)
-        )
-        for text in arguments
-    ]
+    graphs = [read_graph(text) for text in arguments]
     return graphs[0] if len(graphs) == 1 else Graph.from_edges(e for g in graphs for e in g.edges)

@@ -10,7 +10,7 @@ from knockgraph.data.prepare import prepare
 from knockgraph.data.reading import as_dataset
 from knockgraph.errors import InputError, choose, listing
 from knockgraph.graphs.classes import member_of
-from knockgraph.graphs.dag import arrows
+from knockgraph.graphs.dag import Matrix, arrows
 from knockgraph.graphs.graph import Graph
 from knockgraph.graphs.reading import read_graph
 from knockgraph.options import Options
@@ -107,13 +107,19 @@ def score(data: Any, edges: Any, score: str = "auto", **options: Any) -> float:
     dataset = as_dataset(data)
     builder = score_builder(dataset, score, given)
     given.refuse_rest(f"the score {score!r} on these data")
-    graph = read_graph(edges).matched_to(dataset.nodes)
+    graph = read_graph(edges)
     run = start_run()
     dataset = builder.prepare(dataset, run)
-    nodes = dataset.nodes
+    has_edge = dag_over(graph, dataset)
+    return builder.build(dataset, run).total(has_edge)
+
+
+def dag_over(graph: Graph, data: Dataset) -> Matrix:
+    """A user's graph as a DAG over the data's nodes that can be scored."""
+    nodes, graph = data.nodes, graph.matched_to(data.nodes)
     has_edge = Graph.from_matrix(member_of(graph), graph.nodes).has_edge(nodes)
     for parent, child in arrows(has_edge):
-        if child >= len(dataset.variables):
+        if child >= len(data.variables):
             raise InputError(
                 f"The arrow {nodes[parent]} -> {nodes[child]} points at something unmeasured, "
                 "which can have no parents. Leave it out."
@@ -124,4 +130,4 @@ def score(data: Any, edges: Any, score: str = "auto", **options: Any) -> float:
             f"{nodes[parents.argmax()]!r} has {parents.max()} parents, and the limit is "
             f"{MOST_PARENTS}. Leave out the least certain."
         )
-    return builder.build(dataset, run).total(has_edge)
+    return has_edge

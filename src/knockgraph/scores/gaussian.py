@@ -19,6 +19,7 @@ from knockgraph.scores.families import LinearFamily
 from knockgraph.scores.gaps import complete
 from knockgraph.scores.gaussian_kernels import Floats, Regressions
 from knockgraph.scores.gaussian_moments import Group, gather_moments, group_rows
+from knockgraph.scores.testable import untestable_pairs
 
 ROUNDING = 1e-11
 """The share of a variable's sum of squares below which a remainder is not told from zero."""
@@ -81,7 +82,14 @@ class _Gaussian(Score):
         self.nodes = data.nodes
         self._moments = gather_moments(ready, groups, standardise, run)
         self._tabulate(len(data.variables))
-        self.notes = (*ready.notes[len(data.notes) :], *self._cautions(always_targeted))
+        apart, unseen = untestable_pairs(data)
+        self.notes = (
+            *ready.notes[len(data.notes) :],
+            *unseen,
+            *self._cautions(data, always_targeted),
+        )
+        inert = np.isin(self.nodes, data.inert)
+        self.allowed &= ~(apart | inert | inert[:, None])
 
     @abstractmethod
     def _regression(self, rows: int, modelled_rows: int) -> _Term:
@@ -171,11 +179,13 @@ class _Gaussian(Score):
             terms += self._ways(contrast, squares[child], node["floor"])
             self._groups["last_term"][g] = len(terms)
 
-    def _cautions(self, always_targeted: list[int]) -> list[str]:
+    def _cautions(self, data: Dataset, always_targeted: list[int]) -> list[str]:
         constant = np.flatnonzero(self._moments.scatter.diagonal() <= self._nodes["floor"])
         parentless = [k for k in always_targeted if not self.allowed[:, k].any()]
         sentences = {
-            "Left isolated, as they never vary": constant.tolist(),
+            "Left isolated, as they never vary": [
+                k for k in constant if self.nodes[k] not in data.inert
+            ],
             "Forced in every row, so their parents cannot be learned": parentless,
             "Targeted in every row, so their parents are learned from perturbed rows only": [
                 k for k in always_targeted if k not in parentless

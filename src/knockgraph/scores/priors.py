@@ -83,7 +83,10 @@ def make_prior(
     for ruled_out in obstacles.values():
         log_odds[ruled_out] = -np.inf
     if must.any():
-        meaningless = "the data rule it out: an end never varies, or its child is always forced"
+        meaningless = (
+            "the data cannot fit it: an end is constant or a copy, the two are never seen "
+            "together, or the child is unmeasured or always forced"
+        )
         _check_required(must, {**obstacles, meaningless: ~allowed}, limit, nodes)
         log_odds[must.T] = -np.inf
         log_odds[must] = 0.0
@@ -139,18 +142,20 @@ def _probabilities(source: Any, default: float | None, nodes: Sequence[str]) -> 
         graph = read_graph(source).matched_to(nodes)
     position = {name: k for k, name in enumerate(nodes)}
     chance = np.full((len(nodes), len(nodes)), np.nan)
-    edges = [*graph.edges, *graph.left_out]
-    for edge in sorted(edges, key=lambda edge: edge.directed):
-        a, b = position.get(edge.source), position.get(edge.target)
-        if a is None or b is None or a == b or edge.common_cause:
-            continue
-        value = usual if edge.probability is None else edge.probability
-        value = _probability(f"In edge_prior, the probability of {' '.join(edge.key)}", value)
+    listed: dict[tuple[str, str], Any] = {}
+    for edge in sorted(graph.edges, key=lambda edge: edge.directed):
         if edge.directed:
-            chance[a, b] = value
-        else:
-            chance[a, b] = chance[b, a] = value / 2
-    if edges and np.isnan(chance).all():
+            listed[edge.source, edge.target] = (
+                usual if edge.probability is None else edge.probability
+            )
+        elif not edge.common_cause:
+            half = (usual if edge.probability is None else edge.probability) / 2
+            listed[edge.source, edge.target] = listed[edge.target, edge.source] = half
+    for (a, b), value in {**listed, **graph.probabilities}.items():
+        value = _probability(f"In edge_prior, the probability of {a} -> {b}", value)
+        if a != b and a in position and b in position:
+            chance[position[a], position[b]] = value
+    if graph.nodes and np.isnan(chance).all():
         raise InputError(
             f"No edge of edge_prior joins two variables of the data. It names "
             f"{listing(graph.nodes, 3)}, and the data have {listing(nodes, 3)}."

@@ -13,7 +13,8 @@ from knockgraph.options import positive, whole
 from knockgraph.running import Run
 from knockgraph.searches.order import OrderWalk
 from knockgraph.searches.order_moves import KICK, REFIT
-from knockgraph.searches.problem import Method, Problem, StoppedBy
+from knockgraph.searches.problem import Method, Problem
+from knockgraph.searches.result import StoppedBy
 from knockgraph.searches.walks import Arrays, run_walks
 
 STAGES = 30

@@ -1,22 +1,31 @@
 """The table of searches, and the way in to all of them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from knockgraph.data.dataset import Dataset
 from knockgraph.data.reading import as_dataset
-from knockgraph.errors import InputError, choose
+from knockgraph.errors import choose
+from knockgraph.graphs.dag import Matrix, arrows
+from knockgraph.graphs.equivalence import explain_directions
+from knockgraph.independence.api import METHODS as TEST_METHODS
+from knockgraph.independence.api import constraint_pattern
 from knockgraph.options import Options
-from knockgraph.running import Run, start_run
+from knockgraph.running import Run, one_blas_thread, start_run
 from knockgraph.scores.base import Score
-from knockgraph.scores.catalogue import score_builder
+from knockgraph.scores.catalogue import ScoreBuilder, score_builder
 from knockgraph.scores.prior_state import Prior
-from knockgraph.scores.priors import PRIORS, make_prior
+from knockgraph.scores.priors import PRIORS, known_directions, make_prior
+from knockgraph.scores.testable import allowed_arrows
 from knockgraph.searches.anneal import Annealing
 from knockgraph.searches.exact import Exact
 from knockgraph.searches.exhaustive import Exhaustive
 from knockgraph.searches.hill_climb import HillClimbing
 from knockgraph.searches.order import OrderSearch
-from knockgraph.searches.problem import Method, SearchResult, pose
+from knockgraph.searches.problem import Method, pose
+from knockgraph.searches.result import SearchResult
 
 MOST_NODES_FOR_AUTO_EXACT = 12
 
@@ -37,8 +46,6 @@ METHODS: dict[str, type[Method]] = {
 
 def choose_method(name: str, options: Options) -> Method:
     """A search with its options taken and checked. ``for_size`` then checks its limit."""
-    if name in ("pc", "sgs"):
-        raise InputError(f"The method {name!r} uses tests and no score. It belongs to `learn`.")
     kind = choose("The method", name, METHODS)
     return kind(**options.take(kind))
 
@@ -52,12 +59,11 @@ def best_dag(
     options.refuse_rest(f"the method {chosen.name!r}")
     chosen = chosen.for_size(len(score.nodes))
     has_edge, stopped_by = chosen.find(pose(score, prior, run), run)
-    log_marginal = score.total(has_edge)
     return SearchResult(
         nodes=score.nodes,
         has_edge=has_edge.copy(),
-        log_score=log_marginal + float(prior.log_odds[has_edge].sum()),
-        log_marginal=log_marginal,
+        _marginal=score.total(has_edge),
+        log_prior=float(prior.log_odds[has_edge].sum()),
         method=chosen.name,
         stopped_by=stopped_by,
         proven_optimal=chosen.is_exact and stopped_by == "finished",
@@ -81,7 +87,7 @@ def search(
         The result of `read`, or anything that it takes.
     method
         "auto" (exact up to 12 nodes, then order), "exhaustive", "exact", "hill-climb", "anneal"
-        or "order".
+        or "order". "pc" and "sgs" use independence tests, and give one DAG of the class they find.
     score
         "auto", "bdeu", "k2", "bge", "bic" or "cg". A named score uses the values as given.
     prior
@@ -90,15 +96,15 @@ def search(
         The same seed gives the same graph, with any number of threads.
     **options
         Prior knowledge (``required``, ``forbidden``, ``tiers``, ``max_parents``, ``edge_prior``),
-        the method's options (``restarts``, ``patience``, ``tabu``, ``sweeps``, ``temperature``),
-        the score's (``ess``, ``push``, ``penalty``, ``standardise``), and how to run
-        (``time_limit``, ``checkpoint``, ``progress``, ``executor``).
+        the method's options (``restarts``, ``patience``, ``tabu``, ``sweeps``, ``temperature``,
+        ``alpha``, ``test``, ``depth``), the score's (``ess``, ``push``, ``penalty``, ``standardise``),
+        and how to run (``time_limit``, ``checkpoint``, ``progress``, ``executor``).
 
     Returns
     -------
     SearchResult
         With ``edges`` (source, target) and ``log_score``. Of several DAGs that score alike it
-        holds one; `equivalence_class` tells which directions they share.
+        holds one, and ``directions`` tells which directions they share.
 
     Examples
     --------
@@ -109,16 +115,68 @@ def search(
     """
     given = Options(options)
     run = start_run(seed, threads, **given.take(start_run))
-    chosen = choose_method(method, given)
+    choose("The method", method, {**METHODS, **TEST_METHODS})
+    find = (
+        partial(_by_tests, method, given.take(constraint_pattern))
+        if method in TEST_METHODS
+        else partial(_by_score, choose_method(method, given))
+    )
     choose("The prior", prior, PRIORS)
-    knowledge = given.take(make_prior)
+    prior_for = partial(make_prior, prior=prior, **given.take(make_prior))
     dataset = as_dataset(data)
     builder = score_builder(dataset, score, given)
     given.refuse_rest(f"the method {method!r} with the score {score!r} on these data")
-    dataset = builder.prepare(dataset, run)
-    chosen = chosen.for_size(len(dataset.nodes))
-    built = builder.build(dataset, run)
-    result = best_dag(
-        built, make_prior(built.nodes, built.allowed, prior, **knowledge), chosen, run
+    with one_blas_thread:
+        return find(builder.prepare(dataset, run), builder, prior_for, run)
+
+
+def _by_score(
+    method: Method, data: Dataset, builder: ScoreBuilder, prior_for: Callable[..., Prior], run: Run
+) -> SearchResult:
+    method = method.for_size(len(data.nodes))
+    score = builder.build(data, run)
+    prior = prior_for(score.nodes, score.allowed)
+    result = best_dag(score, prior, method, run)
+    directions = _directions(result.has_edge, data, prior, score.allowed)
+    notes = tuple(dict.fromkeys((*data.notes, *score.notes)))
+    return replace(result, directions=tuple(directions.values()), notes=notes)
+
+
+def _by_tests(
+    method: str,
+    options: Mapping[str, Any],
+    data: Dataset,
+    builder: ScoreBuilder,
+    prior_for: Callable[..., Prior],
+    run: Run,
+) -> SearchResult:
+    allowed = allowed_arrows(data)
+    prior = prior_for(data.nodes, allowed)
+    found = constraint_pattern(data, method, prior, run, **options)
+    directions = tuple(
+        "unknown" if found.pattern[child, parent] else why.replace("unknown", "propagated")
+        for (parent, child), why in _directions(found.has_edge, data, prior, allowed).items()
     )
-    return replace(result, notes=(*dataset.notes, *built.notes))
+    return SearchResult(
+        nodes=data.nodes,
+        has_edge=found.has_edge,
+        _marginal=partial(_log_marginal, builder, data, run.seed, found.has_edge),
+        log_prior=float(prior.log_odds[found.has_edge].sum()),
+        method=method,
+        stopped_by="finished" if found.finished else "time limit",
+        directions=directions,
+        notes=(*data.notes, *found.notes),
+    )
+
+
+def _log_marginal(builder: ScoreBuilder, data: Dataset, seed: int, has_edge: Matrix) -> float:
+    return builder.build(data, Run(seed)).total(has_edge)
+
+
+def _directions(
+    has_edge: Matrix, data: Dataset, prior: Prior, allowed: Matrix
+) -> dict[tuple[int, int], str]:
+    # An arrow that the model cannot reverse is fixed by its form, not by knowledge.
+    known = prior.required | (known_directions(prior) & allowed.T)
+    reasons = explain_directions(has_edge, data.targeted, known, causes=len(data.causes))
+    return {arrow: reasons[arrow] for arrow in arrows(has_edge)}

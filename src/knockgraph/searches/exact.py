@@ -19,7 +19,8 @@ from knockgraph.running import Run
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
 from knockgraph.scores.handle import new_scorer
 from knockgraph.searches.order import OrderSearch
-from knockgraph.searches.problem import Floats, Method, Problem, StoppedBy
+from knockgraph.searches.problem import Floats, Method, Problem
+from knockgraph.searches.result import StoppedBy
 
 Masks = NDArray[np.int64]
 

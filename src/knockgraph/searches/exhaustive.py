@@ -9,7 +9,8 @@ from knockgraph.errors import InputError
 from knockgraph.graphs.dag import Matrix
 from knockgraph.running import Run
 from knockgraph.searches.exact import MOST_NODES as MOST_NODES_FOR_EXACT
-from knockgraph.searches.problem import Method, Problem, StoppedBy
+from knockgraph.searches.problem import Method, Problem
+from knockgraph.searches.result import StoppedBy
 
 MOST_NODES = 5
 

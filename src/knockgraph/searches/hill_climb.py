@@ -15,7 +15,8 @@ from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
 from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.scores.prior_state import Prior
-from knockgraph.searches.problem import Floats, Method, Problem, StoppedBy
+from knockgraph.searches.problem import Floats, Method, Problem
+from knockgraph.searches.result import StoppedBy
 from knockgraph.searches.walks import Arrays, Strategy, run_walks
 
 Bits = NDArray[np.int64]

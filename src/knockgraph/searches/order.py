@@ -18,7 +18,8 @@ from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.searches import order_families as families
 from knockgraph.searches.order_families import SHORTLIST, Ordering, Records
 from knockgraph.searches.order_moves import INTRODUCE, KICK, REFIT, REINSERT, SCREEN, kick, visit
-from knockgraph.searches.problem import Method, Problem, StoppedBy
+from knockgraph.searches.problem import Method, Problem
+from knockgraph.searches.result import StoppedBy
 from knockgraph.searches.walks import Arrays, Strategy, run_walks
 
 FIRST_CANDIDATES = 6
@@ -126,7 +127,9 @@ class OrderWalk(Strategy):
         if task == KICK:
             kick(scratch.scorer.handle, scratch.at, ranked, scratch.saved, part, self.repairs)
         else:
-            visit(scratch.scorer.handle, scratch.at, self.problem.prior.log_odds, ranked, task, part)
+            visit(
+                scratch.scorer.handle, scratch.at, self.problem.prior.log_odds, ranked, task, part
+            )
         stage["cursor"] += work
         if stage["cursor"] >= len(todo):
             stage["task"], stage["cursor"] = self._next_task(arrays), 0

@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from knockgraph.errors import InputError, listing
@@ -16,52 +15,11 @@ from knockgraph.running import Run
 from knockgraph.scores.base import Score
 from knockgraph.scores.dispatch import Indices, score_additions
 from knockgraph.scores.prior_state import Prior
+from knockgraph.searches.result import StoppedBy
 
 Floats = NDArray[np.float64]
-StoppedBy = Literal["finished", "time limit"]
 
 _FAMILIES_PER_TASK = 20_000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SearchResult:
-    """The best DAG that a search found.
-
-    Attributes
-    ----------
-    nodes, has_edge
-        The graph as ``has_edge[parent, child]``.
-    log_score
-        ``log_marginal`` plus the log prior odds of the arrows.
-    log_marginal
-        What `score` gives for this graph.
-    stopped_by
-        "finished" or "time limit".
-    proven_optimal
-        Whether no DAG that the prior allows scores higher.
-    """
-
-    nodes: tuple[str, ...]
-    has_edge: Matrix
-    log_score: float
-    log_marginal: float
-    method: str
-    stopped_by: StoppedBy
-    proven_optimal: bool
-    notes: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        return (
-            f"SearchResult({len(self.nodes):,} nodes, {self.has_edge.sum():,} arrows, "
-            f"log_score={self.log_score:.3f}, method={self.method!r}, {self.stopped_by})"
-        )
-
-    @property
-    def edges(self) -> pd.DataFrame:
-        """A row per arrow: source and target."""
-        names = np.array(self.nodes, dtype=object)
-        parents, children = np.nonzero(self.has_edge)
-        return pd.DataFrame({"source": names[parents], "target": names[children]}, dtype=str)
 
 
 class Method(ABC):

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from knockgraph.checkpoints import Checkpoint
 from knockgraph.graphs.dag import Matrix
 from knockgraph.running import Run
-from knockgraph.searches.problem import Problem, StoppedBy
+from knockgraph.searches.problem import Problem
+from knockgraph.searches.result import StoppedBy
 
 Arrays = dict[str, NDArray[Any]]
 
