@@ -30,3 +30,11 @@ def test_convert_never_replaces_another_file(tmp_path):
     assert out.read_text() == "A\tactivates\tB\n"
     assert main(["graph", "convert", str(out), "--to", "dot", "-o", str(source)]) == 2
     assert source.read_text() == "from,to\nA,B\n"
+
+
+def test_experiments_from_a_design(tmp_path, capsys):
+    design = tmp_path / "design.csv"
+    design.write_text("condition,target\nmock,\nsiB,B\ndrug,PI3K\n")
+    assert main(["graph", "count", "A -> B -> C, D -> E", "--design", str(design)]) == 0
+    printed = capsys.readouterr()
+    assert printed.out == "2\n" and "'PI3K'" in printed.err

@@ -26,7 +26,11 @@ def test_classes_differ_only_where_data_could_tell():
     assert compare("A <- B <- C", "A -> B -> C", targets=["A"]).class_shd == 2
     assert compare("A -> B <- C", "A -> B -> C").class_shd == 2
     assert compare("A -- B", "A -> B").class_shd == 0
-    assert compare("A -- B", "A -> B", "A").class_shd == compare("A -- B", "B -> A", "A").class_shd == 1
+    assert (
+        compare("A -- B", "A -> B", "A").class_shd
+        == compare("A -- B", "B -> A", "A").class_shd
+        == 1
+    )
 
 
 def test_a_reference_with_feedback_and_self_loops():

@@ -13,7 +13,8 @@ from tests.graphs import samples
 def claims(graph):
     """The edges as text, with -| for a negative arrow."""
     return {
-        " ".join(edge.key).replace("->", "-|") if edge.sign < 0 and edge.directed
+        " ".join(edge.key).replace("->", "-|")
+        if edge.sign < 0 and edge.directed
         else " ".join(edge.key)
         for edge in graph.edges
     }
@@ -150,7 +151,10 @@ REFUSED = {
     "found the end of the file": ("a.dot", "digraph { A -> B"),
     "circle marks": ("a.txt", "pag { A @-> B }"),
     "braces are nested more than 100": ("a.dot", "digraph " + "{" * 5000),
-    "more than 2,000,000 edges": ("a.dot", f"digraph {{ {{{_names(1500)}}} -> {{{_names(1500)}}} }}"),
+    "more than 2,000,000 edges": (
+        "a.dot",
+        f"digraph {{ {{{_names(1500)}}} -> {{{_names(1500)}}} }}",
+    ),
     "XML is nested more than 100": ("a.xml", "<graphml>" * 5000),
     "declares entities": ("a.xml", '<!DOCTYPE g [<!ENTITY a "b">]><graphml>&a;</graphml>'),
     "damaged or cut short": ("a.xml", samples.KGML[:300]),
@@ -180,7 +184,9 @@ def test_an_external_entity_is_never_read(read, tmp_path):
         read(f"<!DOCTYPE graphml [{entity}]>" + samples.GRAPHML.replace("EGF<", "&x;<"))
 
 
-@pytest.mark.parametrize("source", [("AB", "CD"), [("A",)], [("A", None)], {"A": "B"}, 3, np.eye(3)])
+@pytest.mark.parametrize(
+    "source", [("AB", "CD"), [("A",)], [("A", None)], {"A": "B"}, 3, np.eye(3)]
+)
 def test_what_is_not_a_list_of_pairs_is_refused(source):
     with pytest.raises(InputError, match="pairs"):
         read_graph(source)

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from knockgraph import InputError, d_separated, open_path
-from knockgraph.graphs.separation import Paths
 from knockgraph.graphs.reading import read_graph
+from knockgraph.graphs.separation import Paths
 from tests.graphs.oracles import random_dag
 
 
@@ -25,7 +25,9 @@ def test_agrees_with_networkx_and_shows_an_open_path():
         graph = nx.relabel_nodes(nx.DiGraph(random_dag(rng, 12, rng.uniform(0.05, 0.4))), str)
         ours = read_graph(graph)
         for _ in range(10):
-            x, y, given = map(set, np.split(rng.permutation(ours.nodes)[: rng.integers(3, 9)], [1, 3]))
+            x, y, given = map(
+                set, np.split(rng.permutation(ours.nodes)[: rng.integers(3, 9)], [1, 3])
+            )
             path = open_path(ours, x, y, given)
             assert (path is None) == nx.is_d_separator(graph, x, y, given)
             assert (path is None) == y.isdisjoint(Paths(ours).connected(*x, given))

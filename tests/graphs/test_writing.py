@@ -23,9 +23,7 @@ ODD_NAMES = (
 )
 CHAIN = Graph(
     ODD_NAMES,
-    tuple(
-        Edge(ODD_NAMES[k], ODD_NAMES[k + 1], sign=(-1) ** k) for k in range(len(ODD_NAMES) - 2)
-    ),
+    tuple(Edge(ODD_NAMES[k], ODD_NAMES[k + 1], sign=(-1) ** k) for k in range(len(ODD_NAMES) - 2)),
 )
 PAIRS = {(edge.source, edge.target) for edge in CHAIN.edges}
 
@@ -151,7 +149,9 @@ def run_r(package, code, path):
         pytest.skip(f"R's {package} is not installed")
     start = f"library({package}); path <- commandArgs(TRUE)[1];"
     text = "text <- paste(readLines(path, encoding='UTF-8'), collapse='\\n');"
-    done = run("Rscript", "-e", f"{start} {text} cat(jsonlite::toJSON({{{code}}}, digits=12))", path)
+    done = run(
+        "Rscript", "-e", f"{start} {text} cat(jsonlite::toJSON({{{code}}}, digits=12))", path
+    )
     assert not done.returncode, done.stderr
     return json.loads(done.stdout)
 

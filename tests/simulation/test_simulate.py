@@ -16,7 +16,9 @@ def pair(tmp_path):
 
 
 def by_condition(screen):
-    return {label: rows.drop(columns="condition") for label, rows in screen.table.groupby("condition")}
+    return {
+        label: rows.drop(columns="condition") for label, rows in screen.table.groupby("condition")
+    }
 
 
 def test_a_linear_network_has_its_moments(pair):
@@ -46,9 +48,28 @@ def test_the_sprinkler_switched_on_and_with_a_foot_on_the_pipe():
     hard = by_condition(simulate("sprinkler", kind="hard", direction="up", **sizes))
     np.testing.assert_allclose(share_on(hard["control"]), [0.7, 0.2], atol=0.02)
     assert (hard["sprinkler"].sprinkler == "on").all()
-    assert (hard["sprinkler"].wet == "yes").mean() == pytest.approx(0.55 * 0.85 + 0.45 * 0.98, abs=0.01)
+    assert (hard["sprinkler"].wet == "yes").mean() == pytest.approx(
+        0.55 * 0.85 + 0.45 * 0.98, abs=0.01
+    )
     soft = by_condition(simulate("sprinkler", **sizes))
     np.testing.assert_allclose(share_on(soft["sprinkler"]), [0.7 / 4, 0.2 / 4], atol=0.02)
+
+
+def test_a_design_mixes_kinds_and_directions(pair):
+    design = pd.DataFrame(
+        {"condition": "both", "target": ["A", "B"], "kind": ["", "hard"], "direction": ["up", ""]}
+    )
+    rows = by_condition(simulate(pair, design=design, per_target=2000))["both"]
+    np.testing.assert_allclose(rows.mean()[["A", "B"]], [4, -1], atol=0.3)
+    np.testing.assert_allclose(rows.std()[["A", "B"]], [1, 0.125], rtol=0.1)
+
+
+def test_down_is_the_state_that_the_reader_takes_for_lowest(tmp_path):
+    (tmp_path / "a.bif").write_text(
+        "variable A { type discrete [2] {yes, no}; } probability (A) { table 0.9, 0.1; }"
+    )
+    rows = by_condition(simulate(tmp_path / "a.bif", targets="A", kind="hard"))
+    assert set(rows["A"].A) == {"no"} and (rows["control"].A == "yes").mean() > 0.8
 
 
 def test_the_example_leaves_one_direction_open():
@@ -68,7 +89,9 @@ def test_the_truth_of_a_random_network_is_what_regression_finds():
 
 def test_any_dag_keeps_its_signs_and_hidden_states_link_unrelated_genes():
     graph = 'dag { A -> B [sign="-1"] C }'
-    plain, confounded = (simulate(graph, rows=5000, hidden=h).table[list("ABC")].corr() for h in (0, 3))
+    plain, confounded = (
+        simulate(graph, rows=5000, hidden=h).table[list("ABC")].corr() for h in (0, 3)
+    )
     assert plain.A.B < -0.4 and abs(plain.A.C) < 0.05 < abs(confounded.A.C)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from knockgraph.cli.console import say, show_table
-from knockgraph.cli.experiments import ExperimentOptions
+from knockgraph.cli.experiments import NO_EXPERIMENTS, ExperimentOptions
 
 Switch = Annotated[bool, Parameter(negative=())]
 
@@ -18,7 +18,7 @@ def compare(
     shared_nodes: Switch = False,
     differences: Switch = False,
     json: Switch = False,
-    experiments: ExperimentOptions = ExperimentOptions(),  # noqa: B008
+    experiments: ExperimentOptions = NO_EXPERIMENTS,
 ) -> None:
     """Compare a network with a reference graph.
 
@@ -38,9 +38,11 @@ def compare(
     import orjson
 
     from knockgraph.graphs import comparison
+    from knockgraph.graphs.reading import read_graph
 
+    found, truth = read_graph(network), read_graph(reference)
     result = comparison.compare(
-        network, reference, shared_nodes=shared_nodes, **experiments.as_keywords()
+        found, truth, shared_nodes=shared_nodes, **experiments.as_keywords(found, truth)
     )
     if json:
         listed = result.differences.to_dict("records")

@@ -1,11 +1,20 @@
 """The options that say which experiments were done, for the commands that need no data."""
 
+import sys
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-Words = Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative=())]
+from knockgraph.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from knockgraph.graphs.graph import Graph
+
+Words = Annotated[
+    tuple[str, ...], Parameter(consume_multiple=True, negative=(), show_default=False)
+]
 
 
 @Parameter(name="*", group="Experiments")
@@ -17,6 +26,8 @@ class ExperimentOptions:
     ----------
     targets
         The perturbed conditions, each a gene or A+B.
+    design
+        Instead of targets, a design table.
     controls
         Whether there are also unperturbed samples.
     kind
@@ -24,8 +35,30 @@ class ExperimentOptions:
     """
 
     targets: Words = ()
+    design: Path | None = None
     controls: bool = True
     kind: Literal["hard", "soft"] = "soft"
 
-    def as_keywords(self) -> dict[str, Any]:
-        return dict(vars(self))
+    def as_keywords(self, *graphs: "Graph") -> dict[str, Any]:
+        """The keywords of `equivalence_class`, for questions about these graphs."""
+        from knockgraph.data.design import read_design
+
+        keywords = {"targets": self.targets, "controls": self.controls, "kind": self.kind}
+        if self.design is None:
+            return keywords
+        if self.targets:
+            raise InputError("Give either --targets or --design, not both.")
+        nodes = dict.fromkeys(node for graph in graphs for node in graph.nodes)
+        conditions = read_design(self.design, nodes, self.kind).conditions
+        targets = [target for condition in conditions for target in condition.targets]
+        if absent := sorted({target.name for target in targets if target.name not in nodes}):
+            print(
+                f"Left out targets that are not in the graph: {listing(absent)}.", file=sys.stderr
+            )
+        return keywords | {
+            "targets": [[t.name for t in c.targets if t.name in nodes] for c in conditions],
+            "kind": "hard" if all(target.kind == "hard" for target in targets) else "soft",
+        }
+
+
+NO_EXPERIMENTS = ExperimentOptions()

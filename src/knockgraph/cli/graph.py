@@ -2,14 +2,15 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from knockgraph.cli.console import say, show_table
-from knockgraph.cli.experiments import ExperimentOptions, Words
+from knockgraph.cli.experiments import NO_EXPERIMENTS, ExperimentOptions, Words
 
-NO_EXPERIMENTS = ExperimentOptions()
+if TYPE_CHECKING:
+    from knockgraph.graphs.graph import Graph
 
 graph = App(
     name="graph",
@@ -18,12 +19,16 @@ graph = App(
 )
 
 
+def _read(source: str) -> "Graph":
+    from knockgraph.graphs.reading import read_graph
+
+    return read_graph(source)
+
+
 @graph.command(sort_key=0)
 def show(source: str, /) -> None:
     """Show how a graph is understood."""
-    from knockgraph.graphs.reading import read_graph
-
-    found = read_graph(source)
+    found = _read(source)
     say(f"{len(found.nodes):,} nodes and {len(found.edges):,} edges.")
     for note in found.notes:
         say(note)
@@ -59,7 +64,8 @@ def directions(source: str, /, *, experiments: ExperimentOptions = NO_EXPERIMENT
     """Show which directions of a DAG the experiments can establish, and why."""
     from knockgraph.graphs.classes import equivalence_class
 
-    show_table(equivalence_class(source, **experiments.as_keywords()))
+    dag = _read(source)
+    show_table(equivalence_class(dag, **experiments.as_keywords(dag)))
 
 
 @graph.command(sort_key=3)
@@ -69,7 +75,8 @@ def equivalent(
     """Say whether the experiments could tell two DAGs apart."""
     from knockgraph.graphs import classes
 
-    if classes.equivalent(first, second, **experiments.as_keywords()):
+    one, other = _read(first), _read(second)
+    if classes.equivalent(one, other, **experiments.as_keywords(one, other)):
         say("Equivalent: no amount of such data tells them apart.")
     else:
         say("Not equivalent: enough such data would tell them apart.")
@@ -80,8 +87,9 @@ def count(source: str, /, *, experiments: ExperimentOptions = NO_EXPERIMENTS) ->
     """Count the DAGs in a DAG's class, or that a learned network leaves open."""
     from knockgraph.graphs.classes import count_dags
 
+    dag = _read(source)
     # Python refuses to print a whole number of several thousand digits, unless it is a Decimal.
-    say(str(Decimal(count_dags(source, **experiments.as_keywords()))))
+    say(str(Decimal(count_dags(dag, **experiments.as_keywords(dag)))))
 
 
 @graph.command(sort_key=5)
@@ -107,7 +115,8 @@ def sample(
     from knockgraph.graphs.classes import sample_dags
     from knockgraph.tables.writing import csv_text
 
-    dags = sample_dags(source, count, seed=seed, **experiments.as_keywords())
+    given = _read(source)
+    dags = sample_dags(given, count, seed=seed, **experiments.as_keywords(given))
     rows = [(k, edge.source, edge.target) for k, dag in enumerate(dags, 1) for edge in dag.edges]
     say(csv_text(pd.DataFrame(rows, columns=["draw", "source", "target"])).removesuffix("\n"))
 
@@ -130,10 +139,9 @@ def convert(
         A new file to write. Without it, the text is printed.
     """
     from knockgraph.files import write_atomically
-    from knockgraph.graphs.reading import read_graph
     from knockgraph.graphs.writing import graph_text
 
-    text = graph_text(read_graph(source), to)
+    text = graph_text(_read(source), to)
     if out is None:
         say(text.removesuffix("\n"))
     else:

@@ -1,5 +1,6 @@
 """knockgraph simulate"""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,6 +21,7 @@ def simulate(
     rows: int = 500,
     per_target: int | None = None,
     targets: Words = (),
+    design: Path | None = None,
     kind: Literal["hard", "soft"] | None = None,
     direction: Literal["down", "up"] | None = None,
     strength: float | None = None,
@@ -46,6 +48,8 @@ def simulate(
     targets
         all, none, or the conditions, each a gene or A+B. By default all genes of a random network,
         eight of the example, and none of any other.
+    design
+        Instead of targets, a design table, which can mix kinds and directions.
     kind
         soft (the default) leaves a target's parents acting; hard cuts them off.
     direction
@@ -68,10 +72,11 @@ def simulate(
     """
     from knockgraph.files import check_folder, write_folder
     from knockgraph.simulation import api
-    from knockgraph.simulation.networks import NAMED, csv_pair
+    from knockgraph.simulation.networks import csv_pair
     from knockgraph.tables.writing import csv_text
 
-    inputs = [] if network in NAMED or "->" in network else csv_pair(network) or [Path(network)]
+    files = (csv_pair(network) or [network]) if os.path.isfile(network) else []  # noqa: PTH113
+    inputs = [*files, design]
     check_folder(out, inputs, FILES)
     options: dict[str, Any] = {
         "targets": targets[0] if len(targets) == 1 else targets or None,
@@ -86,6 +91,7 @@ def simulate(
         network,
         rows=rows,
         per_target=per_target,
+        design=design,
         kind=kind,
         direction=direction,
         seed=seed,
@@ -99,6 +105,6 @@ def simulate(
         f"Drew {len(screen.table):,} rows from a network of {len(screen.graph.nodes):,} genes and "
         f"{len(screen.graph.edges):,} arrows, and wrote {', '.join(FILES)} in {out}."
     )
-    data, design, result = (str(out / name) for name in (*FILES[:2], "learned"))
-    learn = ["learn", data, "--targets", api.LABELS, "--design", design, "-o", result]
+    data, plan, result = (str(out / name) for name in (*FILES[:2], "learned"))
+    learn = ["learn", data, "--targets", api.LABELS, "--design", plan, "-o", result]
     say(f"To learn it back: knockgraph {shlex.join(learn)}")

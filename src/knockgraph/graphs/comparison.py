@@ -87,6 +87,8 @@ def compare(
     probabilities = _probabilities(network, found)
     found = found.matched_to(truth.nodes)
     nodes, notes = _nodes(found, truth, shared_nodes)
+    everything = [*nodes, *sorted({*found.nodes, *truth.nodes}.difference(nodes))]
+    targeted, hard = experiments(everything, targets, controls, kind)
     found, truth = _restricted(found, nodes), _restricted(truth, nodes)
 
     ours, theirs = _by_pair(found), _by_pair(truth)
@@ -96,7 +98,7 @@ def compare(
     adjacent = len(ours.keys() & theirs.keys())
     return Comparison(
         shd=len(differences),
-        class_shd=_class_shd(found, truth, *experiments(nodes, targets, controls, kind)),
+        class_shd=_class_shd(found, truth, targeted, hard),
         right=right,
         extra=counts["extra"],
         missing=counts["missing"],

@@ -188,10 +188,9 @@ def _frame_graph(frame: pd.DataFrame, nodes: Iterable[str] = ()) -> Graph:
 def _listed_edge(item: Any, directed: bool = True) -> Edge:
     if isinstance(item, Edge):
         return item
-    is_row = isinstance(item, Iterable) and not isinstance(
-        item, str | bytes | Mapping | set | frozenset
-    )
-    parts = list(item) if is_row else []
+    parts = list(item) if isinstance(item, tuple | list | np.ndarray | pd.Series) else []
+    if len(parts) == 2 and all(type(name) is str and name for name in parts):
+        return Edge(parts[0], parts[1], directed=directed)
     if len(parts) not in (2, 3) or not (as_text(parts[0]) and as_text(parts[1])):
         raise InputError(
             f"{item!r:.80} is not an edge. Give a list of pairs, such as [('A', 'B'), ('B', 'C')]."

@@ -97,7 +97,9 @@ class Paths:
             arrows.append(arrow)
         return OpenPath(tuple(nodes[::-1]), tuple(arrows[::-1]))
 
-    def _explore(self, starts: Set[str], given: Set[str]) -> dict[Arrival, tuple[Arrival, str] | None]:
+    def _explore(
+        self, starts: Set[str], given: Set[str]
+    ) -> dict[Arrival, tuple[Arrival, str] | None]:
         """Every arrival by an open path, nearest first, with the step that led to it."""
         opens_collider = self._with_ancestors(given)
         queue = [(node, False) for node in sorted(starts)]
@@ -115,7 +117,9 @@ class Paths:
     def _with_ancestors(self, nodes: Set[str]) -> set[str]:
         found, pending = set(nodes), list(nodes)
         while pending:
-            parents = {other for arrow, other in self._steps[pending.pop()] if arrow == "<-"} - found
+            parents = {
+                other for arrow, other in self._steps[pending.pop()] if arrow == "<-"
+            } - found
             found |= parents
             pending += parents
         return found

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from knockgraph.data.dataset import Condition, Dataset, Direction, Kind, Target
+from knockgraph.data.design import read_design
 from knockgraph.data.reading import read
 from knockgraph.errors import InputError, choose, did_you_mean, listing
 from knockgraph.graphs.classes import Targets, targets_of
@@ -24,9 +25,11 @@ from knockgraph.simulation.networks import (
     given_network,
 )
 from knockgraph.simulation.sampling import Plan, draw_discrete, draw_linear
+from knockgraph.tables.reading import TableSource
 
 LABELS = "condition"
 MAX_VALUES = 200_000_000
+_DEFAULT_TARGETS = {"example": EXAMPLE_TARGETS, "random": "all", "random-discrete": "all"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +83,7 @@ def simulate(
     rows: int = 500,
     per_target: int | None = None,
     targets: Targets | None = None,
+    design: TableSource | None = None,
     kind: Kind | None = None,
     direction: Direction | None = None,
     seed: int = 0,
@@ -100,6 +104,9 @@ def simulate(
     targets
         "all", "none" or the conditions, each a gene or "A+B". By default all genes of a random
         network, eight of the example, and none of any other.
+    design
+        Instead of ``targets``, a design table as `read` takes it, which can mix kinds and
+        directions. Where it is silent, ``kind`` and ``direction`` apply.
     kind
         "soft" (the default) pushes a target and leaves its parents acting; "hard" cuts them off.
     direction
@@ -117,7 +124,7 @@ def simulate(
     Simulation(1,300 rows, 12 genes, 13 edges, 9 conditions)
     """
     given, rng = Options(options), np.random.default_rng(whole("seed", seed))
-    name = network if isinstance(network, str) and network in NAMED else None
+    name = network if isinstance(network, str) and network in NAMED else ""
     if name:
         known = NAMED[name](rng, **given.take(NAMED[name]))
     else:
@@ -128,11 +135,16 @@ def simulate(
     given.refuse_rest(f"the {name} network" if name else "this network")
 
     genes = known.graph.nodes
-    if targets is None:
-        targets = {"example": EXAMPLE_TARGETS, "random": "all", "random-discrete": "all"}.get(
-            name or "", "none"
-        )
-    perturbed = _conditions(genes, targets, kind or "soft", direction or "down")
+    how = kind or "soft", direction or "down"
+    choose("kind", how[0], dict.fromkeys(("hard", "soft")))
+    choose("direction", how[1], dict.fromkeys(("down", "up")))
+    if design is None:
+        chosen = _DEFAULT_TARGETS.get(name, "none") if targets is None else targets
+        perturbed = _targeted_conditions(genes, chosen, *how)
+    elif targets is None:
+        perturbed = _designed_conditions(genes, design, *how)
+    else:
+        raise InputError("Give either targets or a design, not both.")
     about_targets = {"per_target": per_target, "kind": kind, "direction": direction}
     for option, value in (about_targets | {"strength": options.get("strength")}).items():
         if value is not None and not perturbed:
@@ -156,11 +168,9 @@ def _refuse_misspelt(network: GraphSource) -> None:
         )
 
 
-def _conditions(
+def _targeted_conditions(
     genes: tuple[str, ...], targets: Targets, kind: Kind, direction: Direction
 ) -> list[Condition]:
-    choose("kind", kind, dict.fromkeys(("hard", "soft")))
-    choose("direction", direction, dict.fromkeys(("down", "up")))
     if isinstance(targets, str):
         targets = {"all": genes, "none": ()}.get(targets, [targets])
     known = set(genes)
@@ -170,6 +180,21 @@ def _conditions(
         for group in groups
         if group
     ]
+
+
+def _designed_conditions(
+    genes: tuple[str, ...], design: TableSource, kind: Kind, direction: Direction
+) -> list[Condition]:
+    conditions, known = [], set(genes)
+    for condition in read_design(design, genes).conditions:
+        targets_of([target.name for target in condition.targets], known)
+        targets = tuple(
+            Target(t.name, kind if t.kind == "auto" else t.kind, t.direction or direction)
+            for t in condition.targets
+        )
+        if targets:
+            conditions.append(Condition(condition.label, targets))
+    return conditions
 
 
 def _plan(sizes: dict[Condition, int], genes: tuple[str, ...]) -> Plan:

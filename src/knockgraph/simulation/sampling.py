@@ -9,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Target
+from knockgraph.data.states import order_states
 from knockgraph.errors import InputError
 from knockgraph.graphs.bif import DiscreteNetwork
 from knockgraph.graphs.dag import topological_order
@@ -85,6 +86,8 @@ def draw_discrete(
     if strength is not None and all(t.kind == "hard" for h in plan.hits.values() for _, t in h):
         raise InputError("In a discrete network, strength applies only to soft interventions.")
     push = STRENGTH if strength is None else not_negative("strength", strength)
+    # Low and high must mean here what they will mean when the table is read.
+    ranked = {gene: order_states(states) for gene, states in network.states.items()}
     codes: dict[str, NDArray[np.integer]] = {}
     for gene in _parents_first(network.graph):
         below = network.tables[gene].cumsum(axis=-1)[..., :-1]
@@ -93,11 +96,14 @@ def draw_discrete(
         for hit, target in plan.hits.get(gene, ()):
             chance = 1 if target.kind == "hard" else push / (1 + push)
             forced = rng.random(hit.stop - hit.start) < chance
-            code[hit][forced] = len(network.states[gene]) - 1 if target.direction == "up" else 0
+            state = ranked[gene][-1 if target.direction == "up" else 0]
+            code[hit][forced] = network.states[gene].index(state)
         codes[gene] = code
     return pd.DataFrame(
         {
-            gene: pd.Categorical.from_codes(codes[gene], states, ordered=True)
+            gene: pd.Categorical.from_codes(codes[gene], states).reorder_categories(
+                ranked[gene], ordered=True
+            )
             for gene, states in network.states.items()
         }
     )
