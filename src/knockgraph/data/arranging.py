@@ -174,9 +174,11 @@ def _stack(parts: list[Source], labels: list[str] | None, request: Request) -> S
         sizes = [part.n_rows for part in parts]
         by_file = Words(labels, np.repeat(np.arange(len(parts), dtype=np.int32), sizes)).map(str)
         text.setdefault(FILE_COLUMN, by_file)
-        if request.targets and names_labels(request.targets) and not request.has_samples:
-            if not find_column(request.targets, [*columns, *text]):
-                text[request.targets] = by_file
+        asked = request.targets or FILE_COLUMN  # "condition" means the files' names as well
+        if names_labels(asked) and not (
+            request.has_samples or find_column(asked, [*columns, *text])
+        ):
+            text[asked] = by_file
     starts = list(accumulate((part.n_rows for part in parts), initial=0))
 
     def place(row: int) -> str:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from knockgraph.data.source import Source
 from knockgraph.errors import InputError
-from knockgraph.tables.cells import as_text, fold, is_gap, to_number
+from knockgraph.tables.cells import is_gap, label_key
 from knockgraph.tables.reading import mostly_numeric
 
 MAX_BATCHES = 1000
@@ -38,9 +38,7 @@ def nuisance_terms(
 
 def _indicators(source: Source, name: str) -> NDArray[np.float64]:
     """A column for each batch but the first by name."""
-    words = source.words(name).map(
-        lambda value: as_text(to_number(value)) if value.endswith(".0") else fold(value)
-    )
+    words = source.words(name).map(label_key)
     levels = sorted(words.counts)
     if len(levels) > MAX_BATCHES or len(levels) == source.n_rows > 1:
         raise InputError(

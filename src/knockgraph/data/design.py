@@ -1,5 +1,6 @@
 """What each label means: from a design table, or from the label itself."""
 
+import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import cast
 
 from knockgraph.data.dataset import Condition, Direction, Kind, Target
 from knockgraph.errors import InputError, did_you_mean, listing
-from knockgraph.tables.cells import fold, heading, is_gap
+from knockgraph.tables.cells import fold, heading, is_gap, label_key
 from knockgraph.tables.reading import Table, TableSource, read_table
 
 CONTROL_WORDS = frozenset(
@@ -36,13 +37,13 @@ class Names:
                 self._exact[name] = kept
         self._folded: dict[str, list[str]] = {}
         for name in self._exact:
-            self._folded.setdefault(fold(name), []).append(name)
+            self._folded.setdefault(label_key(name), []).append(name)
 
     def spelling(self, name: str) -> str | None:
         """The name as the data spell it."""
         if name in self._exact:
             return name
-        alike = self._folded.get(fold(name), [])
+        alike = self._folded.get(label_key(name), [])
         if len(alike) > 1:
             raise InputError(
                 f"The target {name!r} could be {listing(alike)}. Spell it as the data do."
@@ -153,10 +154,10 @@ def _design_targets(cell: str, names: Names, unmeasured: dict[str, str]) -> list
 def _unused_columns(table: Table, used: Collection[str]) -> list[str]:
     optional = {name: table.find(name) for name in ("kind", "direction")}
     spare = [name for name in table.columns if name and name not in (*used, *optional.values())]
+    absent = [name for name, found in optional.items() if found is None]
     for name in spare:
-        if hint := did_you_mean(name, [key for key, found in optional.items() if not found]):
-            if heading(name) not in ("description", "duration", "dilution"):
-                raise InputError(f"{table.name} has a column {name!r}, which has no meaning.{hint}")
+        for meant in difflib.get_close_matches(heading(name), absent, n=1, cutoff=0.75):
+            raise InputError(f"{table.name} has a column {name!r}. Did you mean {meant!r}?")
     return [f"{table.name}: did not use {listing(spare)}."] if spare else []
 
 

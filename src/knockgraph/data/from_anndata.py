@@ -33,8 +33,9 @@ def is_anndata(source: object) -> bool:
 
 def anndata_source(name: str, adata: Any, request: Request) -> Source:
     layer = _check_layer(name, request.layer, list(adata.layers), adata.raw is not None)
-    owner = adata.raw if layer == "raw" and layer not in adata.layers else adata
-    matrix = adata.layers[layer] if layer in adata.layers else owner.X
+    is_layer = layer in adata.layers
+    owner = adata.raw if layer == "raw" and not is_layer else adata
+    matrix = adata.layers[layer] if is_layer else owner.X
     if matrix is None:
         raise _no_values(name, list(adata.layers))
     check_size(name, *matrix.shape)

@@ -14,7 +14,7 @@ from knockgraph.data.design import Design, Names
 from knockgraph.data.headings import gene_behind_date
 from knockgraph.data.source import Source, Words
 from knockgraph.errors import InputError, did_you_mean, listing
-from knockgraph.tables.cells import fold, heading, is_gap
+from knockgraph.tables.cells import heading, is_gap, label_key, without_point
 
 FEW_ROWS = 5
 MAX_CONDITIONS = 200_000
@@ -63,8 +63,9 @@ def apply_pattern(labels: Words, pattern: str) -> tuple[Words, str]:
 
 def by_column_number(labels: Words, columns: Sequence[str], source: Source) -> tuple[Words, str]:
     """Labels that count the columns from 1, with 0 for no perturbation."""
+    labels = labels.map(without_point)
     named = {"0": "control", "": "", **{str(k): name for k, name in enumerate(columns, 1)}}
-    for label in labels.counts.keys() - named.keys():
+    for label in sorted(labels.counts.keys() - named.keys()):
         raise InputError(
             f"{source.place(labels.first_row(label))}: {label!r} is not the number of a column "
             f"(1 to {len(columns)}), or 0 for none."
@@ -88,6 +89,13 @@ def find_conditions(
             f"{source.name} has {len(labels.counts):,} different labels, past the limit of "
             f"{MAX_CONDITIONS:,}. Is that the column of perturbations?"
         )
+    labels = labels.map(without_point)
+    known = set(map(label_key, labels.counts))
+    controls = [
+        part.strip()
+        for name in controls
+        for part in ([name] if label_key(name) in known else name.split(","))
+    ]
     reader = _LabelReader(labels.counts, names, design, kind, controls)
     of_label = {label: reader.condition(label) for label in reader.by_frequency}
     if design is not None:
@@ -112,11 +120,6 @@ def find_conditions(
     return Labelling(tuple(conditions), condition_of_row, tuple(notes))
 
 
-def _key(label: str) -> str:
-    """What spellings of one label share. A number's is its value: 7124.0 is 7124."""
-    return fold(re.sub(r"^(\d+)[.,]0+$", r"\1", label))
-
-
 class _LabelReader:
     def __init__(
         self,
@@ -127,18 +130,18 @@ class _LabelReader:
         controls: Collection[str],
     ) -> None:
         self.by_frequency = sorted(counts, key=lambda label: (-counts[label], label))
-        self._names, self._kind = names, kind
-        self._spelling = {_key(label): label for label in reversed(self.by_frequency)}
-        self._controls = set(map(_key, controls))
+        self._counts, self._names, self._kind = counts, names, kind
+        self._spelling = {label_key(label): label for label in reversed(self.by_frequency)}
+        self._controls = set(map(label_key, controls))
         self._merged: dict[object, Condition] = {}
         planned = design.conditions if design else ()
         self._exact = {condition.label: condition for condition in planned}
         self._alike: dict[str, list[Condition]] = {}
         for condition in planned:
-            self._alike.setdefault(_key(condition.label), []).append(condition)
-        parts = {_key(part) for label in counts for part in (label, *label.split("+"))}
+            self._alike.setdefault(label_key(condition.label), []).append(condition)
+        parts = {label_key(part) for label in counts for part in (label, *label.split("+"))}
         for control in controls:
-            if _key(control) not in parts:
+            if label_key(control) not in parts:
                 raise InputError(
                     f"controls names {control!r}, but no row has that label."
                     f"{did_you_mean(control, counts)} The labels are {listing(sorted(counts))}."
@@ -146,22 +149,22 @@ class _LabelReader:
 
     def planned(self, label: str) -> Condition | None:
         """The design's condition of that label, with the targets of its stray spellings."""
-        alike = self._alike.get(_key(label), [])
+        alike = self._alike.get(label_key(label), [])
         if len(alike) < 2:
             return alike[0] if alike else None
-        if all(condition.label in self.by_frequency for condition in alike):
+        if all(condition.label in self._counts for condition in alike):
             return self._exact.get(label)
         targets = {target.name: target for condition in alike for target in condition.targets}
         return Condition(alike[0].label, tuple(targets[name] for name in sorted(targets)))
 
     def condition(self, label: str) -> Condition:
         if (planned := self.planned(label)) is not None:
-            if planned.targets and _key(label) in self._controls:
+            if planned.targets and label_key(label) in self._controls:
                 raise InputError(f"controls names {label!r}, but the design gives it a target.")
             return planned
         parts = [part for part in self._parts(label) if not self._is_control(part)]
         if not parts:
-            spelt = self._spelling[_key(label)]
+            spelt = self._spelling[label_key(label)]
             key = "" if is_gap(label) else heading(label)
             return self._merged.setdefault(key, Condition(spelt if key else "unlabelled"))
         spelt_parts = [self._spell(part) for part in parts]
@@ -170,11 +173,11 @@ class _LabelReader:
         return self._merged.setdefault(targets, Condition("+".join(spelt_parts), targets))
 
     def _is_control(self, label: str) -> bool:
-        return _key(label) in self._controls or self._names.is_nothing(label)
+        return label_key(label) in self._controls or self._names.is_nothing(label)
 
     def _spell(self, part: str) -> str:
-        measured = self._names.spelling(part) or self._names.spelling(_key(part))
-        return measured or self._spelling.setdefault(_key(part), part)
+        measured = self._names.spelling(part)
+        return measured or self._spelling.setdefault(label_key(part), part)
 
     def _parts(self, label: str) -> list[str]:
         """A plus sign joins targets if one of them is known; "Ca2+ influx" is one label."""
@@ -182,7 +185,9 @@ class _LabelReader:
             return [label]
         parts = self._names.split(label)
         known = (
-            self._names.spelling(part) or self._is_control(part) or _key(part) in self._spelling
+            self._names.spelling(part)
+            or self._is_control(part)
+            or label_key(part) in self._spelling
             for part in parts
         )
         return parts if any(known) else [label]
@@ -219,8 +224,8 @@ def _design_notes(
     yield from design.notes
     if unplanned := [label for label in of_label if reader.planned(label) is None]:
         yield f"Not in {design.name}, so taken at their word: {listing(unplanned)}."
-    seen = set(map(_key, of_label))
-    if unused := [c.label for c in design.conditions if _key(c.label) not in seen]:
+    seen = set(map(label_key, of_label))
+    if unused := [c.label for c in design.conditions if label_key(c.label) not in seen]:
         yield f"In {design.name}, but not in the data: {listing(unused)}."
 
 

@@ -60,7 +60,7 @@ def _with_points(sheet: Table, column: int, request: Request) -> list[str]:
 def _names_rows(column: str, cells: list[str]) -> bool:
     """Row numbers under no heading are positions, not names."""
     unnamed = column in ("", "column 1", "index", "Unnamed: 0")
-    return not (unnamed and all(map(str.isdigit, cells)) and max(map(int, cells)) <= len(cells))
+    return not (unnamed and set(cells) <= set(map(str, range(len(cells) + 1))))
 
 
 def _shared_names(source: Source, sheet: Table) -> tuple[str, int]:

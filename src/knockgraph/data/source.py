@@ -74,7 +74,7 @@ class Words:
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader must know beforehand, to read its input once and keep no more than is needed."""
+    """What a reader must know beforehand, to read its input once and keep only what is needed."""
 
     targets: str | None = None
     wanted: tuple[str, ...] = ()

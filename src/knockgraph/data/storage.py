@@ -15,6 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from knockgraph.errors import InputError
+
 BLOCK_VALUES = 2_000_000
 _SCRATCH_IN_MEMORY = 32 * 2**20
 
@@ -93,8 +95,11 @@ class CompressedRows:
         ends = self.indptr[start : stop + 1]
         span = slice(int(ends[0]), int(ends[-1]))
         arrays = self.data[span], self.indices[span], ends - ends[0]
-        rows = sparse.csr_array(arrays, shape=(stop - start, self.shape[1]))
-        rows.check_format(full_check=True)  # SciPy would crash on a damaged file's indices
+        try:
+            rows = sparse.csr_array(arrays, shape=(stop - start, self.shape[1]))
+            rows.check_format(full_check=True)  # SciPy would crash on a damaged file's indices
+        except ValueError as error:
+            raise InputError(f"The sparse matrix is damaged ({error}). Write it again.") from error
         return rows
 
 

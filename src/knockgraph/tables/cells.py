@@ -23,6 +23,7 @@ _GAPS_AMONG_NUMBERS = GAPS | {
 FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 """Text that a spreadsheet would run, after any apostrophes that already guard it."""
 
+_PLAIN = str.maketrans("−－．\u00a0\u202f\u2009", "--.   ")
 _DECISIVE_VOTES = 1000
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?"),
@@ -46,6 +47,16 @@ def fold(name: str) -> str:
     True
     """
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def label_key(label: str) -> str:
+    """What the spellings of a label share: as ``fold``, and 7124.0 is 7124."""
+    return fold(without_point(label))
+
+
+def without_point(label: str) -> str:
+    """A whole number as it was before a program gave it a decimal point."""
+    return re.sub(r"^(\d+)\.0$", r"\1", label)
 
 
 def heading(name: str) -> str:
@@ -90,7 +101,7 @@ def to_number(cell: str, decimal: Decimal | None = ".") -> float | None:
     if decimal != "," and "_" not in cell:
         with suppress(ValueError):
             return float(cell)
-    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").removeprefix("'")
+    text = cell.translate(_PLAIN).strip().removeprefix("'")
     if text.casefold() in _GAPS_AMONG_NUMBERS:
         return math.nan
     if _GROUPED[decimal or "."].fullmatch(text) and (decimal or "," not in text):
@@ -137,7 +148,7 @@ def why_not_number(cell: str) -> str:
     shown = repr(cell.strip()[:60])
     if _WITH_MARK.fullmatch(cell.strip()):
         return (
-            f"the mark in {shown} could be a decimal mark or could group thousands. "
-            "Write all numbers in one way, without marks between thousands"
+            f"the mark in {shown} leaves its value in doubt. Write all numbers with the same "
+            "decimal mark, and with none between thousands"
         )
     return f"{shown} is not a number. Correct it, or leave the cell empty if it is missing"

@@ -33,6 +33,7 @@ _OTHER_FORMATS = {
     b"ARROW1": "a Feather file",
 }
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
+_FRACTION = re.compile(r"\s*-?\d+[.,]\d+\s*")
 _RULE = re.compile(r"[-=_:\s]*(---|===|___)[-=_:\s]*|```\w*")
 
 
@@ -135,8 +136,10 @@ def _header_position(rows: list[list[str]], expect: Collection[str]) -> int:
     usual = sorted(sizes[k] for k in plain)[len(plain) * 3 // 4]
     wide = [k for k, size in enumerate(sizes) if size > usual / 2]
     wanted = set(map(heading, expect))
-    for k in wide:
-        if any(heading(cell.lstrip("# ")) in wanted for cell in rows[k]) and sizes[k] > 1:
+    for k in wide if wanted else ():
+        if sizes[k] > 2 and any(map(_FRACTION.fullmatch, rows[k])):
+            break  # the measurements have begun
+        if sizes[k] > 1 and any(heading(cell.lstrip("# ")) in wanted for cell in rows[k]):
             return k
     for k in wide:
         following = _filled(rows[k + 1]) if k + 1 < len(rows) else []

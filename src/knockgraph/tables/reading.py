@@ -186,11 +186,13 @@ def _check_size(name: str, rows: int, columns: int) -> None:
 def _frame_table(name: str, frame: pd.DataFrame) -> Table:
     cells = (column for _, column in frame.items())
     named = [*index_columns(frame), *zip(column_names(frame), cells, strict=True)]
+    top = frame.head(100).select_dtypes(exclude="number").to_numpy(object).flat
     return Table(
         name=name,
         columns=tuple(column for column, _ in named),
         cells=tuple(cells for _, cells in named),
         lines=range(1, len(frame) + 1),
+        decimal=find_decimal(filter(lambda cell: isinstance(cell, str), top), None),
     )
 
 

@@ -92,6 +92,9 @@ def read_bytes(path: FilePath, limit: int = MAX_WHOLE_BYTES) -> bytes:
 def _open_text(path: FilePath) -> Iterator[IO[str]]:
     import ftfy
 
+    with _open_bytes(path) as file:  # unpacking is quick, and parsing what it refuses is not
+        while isinstance(file, _Gunzipped) and file.read1(2**20):
+            pass
     sample = first_bytes(path, _SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES:  # end the sample between two characters
         ends = range(len(sample), 0, -2)

@@ -1,0 +1,70 @@
+"""Fuzz the readers of data tables, designs and sample sheets.
+
+python -m fuzz.tables CORPUS -max_total_time=600
+"""
+
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["knockgraph.tables", "knockgraph.data"]):
+    from knockgraph.data.reading import read
+    from knockgraph.errors import InputError
+
+SCREEN = b"sample,target,A,B\ns1,WT,1.5,2\ns2,A,0.1,3\ns3,A+B,0.2,NA\n"
+SEEDS = [
+    SCREEN,
+    b"Title\n\ntarget;A;B;lot\nctrl;1,5;low;1\nA_g1;0,25;high;2\nTotal;1,75;;3\n",
+    b'"A" "B" "INT"\n"1" 1 2 0\n"2" 2 2 1\n"3" 1 1 2\n',
+    b"gene\tLength\tWT.1\tWT.2\tA.1\nA\t9\t5\t6\t0\nB\t9\t1\t0\t2\nA\t9\t3\t3\t1\n",
+    b"condition,target,kind,direction\nWT,,,\nA,A,hard,down\nA+B,A;B,soft,up\n",
+    b"sample,lot,dose\ns3,x,1\ns1,y,2.5\ns2,x,3\n",
+]
+
+
+def uses(fuzzed: Path, screen: Path) -> list[dict]:
+    """The last byte of an input chooses among these."""
+    return [
+        {"source": fuzzed},
+        {"source": fuzzed, "targets": "target"},
+        {"source": fuzzed, "targets": "target", "pattern": r"(.+)_g\d", "batch": "lot"},
+        {"source": fuzzed, "targets": "INT", "discrete": True},
+        {"source": fuzzed, "discrete": False},
+        {"source": fuzzed, "targets": "condition", "genes_in_rows": True},
+        {"source": [fuzzed, screen]},
+        {"source": screen, "targets": "target", "design": fuzzed},
+        {"source": screen, "targets": "target", "samples": fuzzed, "covariates": "dose"},
+    ]
+
+
+def main() -> None:
+    warnings.simplefilter("error", RuntimeWarning)
+    corpus = Path(sys.argv[1])
+    corpus.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        fuzzed, screen = Path(folder, "fuzzed.csv"), Path(folder, "screen.csv")
+        screen.write_bytes(SCREEN)
+        calls = uses(fuzzed, screen)
+        for number, seed in enumerate(SEEDS):
+            for use in range(len(calls)):
+                (corpus / f"seed-{number}-{use}").write_bytes(seed + bytes([use]))
+
+        def run(content: bytes) -> None:
+            fuzzed.write_bytes(content[:-1])
+            with suppress(InputError):
+                data = read(**calls[sum(content[-1:]) % len(calls)])
+                assert data.values.shape == (data.n_rows, len(set(data.variables)))
+                assert len({condition.label for condition in data.conditions}) == len(
+                    data.conditions
+                )
+
+        atheris.Setup(sys.argv, run)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
