@@ -1,3 +1,4 @@
+import datetime
 import gzip
 import zipfile
 
@@ -115,3 +116,15 @@ def test_a_missing_file_offers_its_neighbour(tmp_path):
     (tmp_path / "design.csv").touch()
     with pytest.raises(InputError, match=r"Did you mean 'design\.csv'"):
         read_table(tmp_path / "desing.csv")
+
+
+def test_merged_labels_numbers_and_dates_in_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["ko", 7124, datetime.date(2024, 3, 1)], ["A", 1.5, 2], [None, 0.1, "#N/A"]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx")
+    assert table.columns == ("ko", "7124", "2024-03-01")
+    assert table.text("ko") == ["A", "A"]
+    np.testing.assert_array_equal(table.numbers(2), [2, np.nan])

@@ -30,7 +30,7 @@ def excel_rows(
         with file.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         names = book.sheet_names if sheet is None else [_named(path, sheet, book.sheet_names)]
-        sheets = [book.get_sheet_by_name(name) for name in names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in calamine is not an Exception
@@ -38,8 +38,18 @@ def excel_rows(
             f"{path} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV."
         ) from error
     chosen = _holding_table(path, sheets, expect)
-    rows = enumerate(chosen.to_python(skip_empty_area=False), 1)
+    rows = enumerate(_cells(chosen), 1)
     return chosen.name, ((number, [as_text(cell) for cell in row]) for number, row in rows)
+
+
+def _cells(sheet: Any) -> list[list[Any]]:
+    """A label merged down over its replicates belongs to each of them."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
 
 
 def _named(path: FilePath, sheet: str, names: list[str]) -> str:
