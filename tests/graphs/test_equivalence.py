@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import chisquare
 
 from knockgraph import InputError
-from knockgraph.graphs.classes import count_dags, equivalence_class, equivalent, sample_dags
+from knockgraph.graphs.classes import count_dags, equivalence_class, equivalent, member_of, sample_dags
 from knockgraph.graphs.counting import orientations
 from knockgraph.graphs.dag import descendants, find_cycle, topological_order
 from knockgraph.graphs.equivalence import explain_directions, extend_to_dag, pattern_of
@@ -162,6 +162,15 @@ def test_named_draws_follow_the_seed_and_stay_in_the_class():
     assert draws == sample_dags(chain, 20, ["D"], seed=4)
     assert len({draw.edges for draw in draws}) == count_dags(chain, ["D"]) == 3
     assert all(equivalent(draw, chain, ["D"]) for draw in draws)
+
+
+def test_a_learned_network_with_a_doubtful_arrow_still_gives_a_dag():
+    edges = equivalence_class("A -> B <- C").assign(direction=["experiment", "unknown"])
+    edges.loc[2] = "D", "C", "experiment"
+    graph = read_graph(edges)
+    assert (member_of(graph) == read_graph("A -> B <- C <- D").has_edge(graph.nodes)).all()
+    with pytest.raises(InputError, match="No DAG fits"):
+        count_dags(graph)
 
 
 def test_a_class_is_not_mistaken_for_a_dag():

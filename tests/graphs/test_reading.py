@@ -143,7 +143,7 @@ REFUSED = {
     "line 2: the mark in '1,500'": ("a.tsv", "source\ttarget\tweight\nA\tB\t1,500\n"),
     "from 0 to 1": ("a.csv", "source,target,probability\nA,B,80\n"),
     "line 2: the edge to 'B' has no source": ("a.csv", "source,target\n,B\n"),
-    "header source,target": ("a.csv", "sorce,target\nA,B\n"),
+    "no columns named source and target": ("a.csv", "sorce,target\nA,B\n"),
     "it starts with 'x', 'y', 'score'": ("a.csv", "x,y,score\nA,B,0.4\n"),
     "is empty": ("a.sif", "\n"),
     "line 2: 'B C' has two fields": ("a.sif", "A pp B\nB C\n"),

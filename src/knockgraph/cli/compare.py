@@ -1,5 +1,6 @@
 """knockgraph compare"""
 
+import math
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -53,21 +54,20 @@ def compare(
         )
         return
 
-    def share(value: float) -> str:
-        return f"{value:.3f}" if value >= 0 else "undefined"
+    def share(value: float | None) -> str:
+        return "undefined" if value is None or math.isnan(value) else f"{value:.3f}"
+
+    def both(arrows: float, adjacencies: float) -> str:
+        return f"{share(arrows)} ({share(adjacencies)} ignoring direction)"
 
     lines = {
         "SHD": f"{result.shd} ({result.extra} extra, {result.missing} missing, "
         f"{result.reversed} reversed, {result.undecided} undecided in direction)",
-        "SHD of classes": "undefined for cycles and common causes"
-        if result.class_shd is None
-        else result.class_shd,
+        "SHD of classes": "undefined" if result.class_shd is None else result.class_shd,
         "Right": result.right,
-        "Precision": f"{share(result.precision)} ({share(result.adjacency_precision)} ignoring direction)",
-        "Recall": f"{share(result.recall)} ({share(result.adjacency_recall)} ignoring direction)",
-        "AUPR": "needs probabilities, and edges in the reference"
-        if result.aupr is None
-        else share(result.aupr),
+        "Precision": both(result.precision, result.adjacency_precision),
+        "Recall": both(result.recall, result.adjacency_recall),
+        "AUPR": share(result.aupr),
     }
     for name, value in lines.items():
         say(f"{name:<16}{value}")

@@ -54,9 +54,8 @@ def separated(source: str, x: str, y: str, /, *, given: Words = ()) -> None:
         return
     say(f"{x} and {y} are not d-separated{condition}. An open path: {path}")
     for node in path.colliders:
-        say(
-            f"The collider {node} is open because {'it' if node in given else 'a descendant'} is given."
-        )
+        known = "it" if node in given else "a descendant"
+        say(f"The collider {node} is open because {known} is given.")
 
 
 @graph.command(sort_key=2)

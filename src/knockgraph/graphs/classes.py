@@ -48,7 +48,19 @@ def experiments(
 
 def member_of(graph: Graph) -> Matrix:
     """A DAG itself, or one of the DAGs that a graph with undirected edges stands for."""
-    graph.refuse_cycle("This question has an answer only for a graph without cycles.")
+    dag, new_collider = _extension(graph)
+    if new_collider is None:
+        return dag
+    # A learned network also leaves open the arrows that it doubts, but lists them as a DAG.
+    if any(edge.fixed_by or edge.probability is not None for edge in graph.edges):
+        listed = replace(graph, edges=tuple(replace(e, directed=True) for e in graph.edges))
+        return _extension(listed)[0]
+    raise _no_dag_fits(new_collider)
+
+
+def _extension(graph: Graph) -> tuple[Matrix, str | None]:
+    """A DAG with the graph's edges and arrows, and a collider that it had to add, if any."""
+    graph.refuse_cycle("Remove one of these arrows: this needs a graph without cycles.")
     for edge in graph.edges:
         if edge.common_cause:
             raise InputError(
@@ -56,15 +68,18 @@ def member_of(graph: Graph) -> Matrix:
             )
     pattern = graph.has_edge()
     dag = extend_to_dag(pattern)
-    for (parent, child), reason in explain_directions(dag, None).items():
-        if reason == "collider" and pattern[child, parent]:
-            raise InputError(
-                "No DAG fits this graph: its undirected edges cannot be directed without a cycle "
-                f"or a new collider, as at {graph.nodes[child]!r}. Give them directions."
-            )
-    if (dag != (dag & pattern)).any() or len(graph.edges) > np.count_nonzero(dag):
+    if len(graph.edges) > np.count_nonzero(dag):
         raise InputError("The graph joins a node to itself, or a pair twice. Keep one edge a pair.")
-    return dag
+    reasons = explain_directions(dag, None).items()
+    added = (graph.nodes[b] for (a, b), why in reasons if why == "collider" and pattern[b, a])
+    return dag, next(added, None)
+
+
+def _no_dag_fits(collider: str) -> InputError:
+    return InputError(
+        "No DAG fits this graph as a class: its undirected edges cannot be directed without a "
+        f"cycle or a new collider, as at {collider!r}. Give them directions."
+    )
 
 
 def _is_class(graph: Graph) -> bool:
@@ -73,7 +88,9 @@ def _is_class(graph: Graph) -> bool:
 
 
 def _pattern(graph: Graph, targeted: Matrix, hard: Matrix | None) -> Matrix:
-    dag = member_of(graph)
+    dag, new_collider = _extension(graph)
+    if new_collider is not None:
+        raise _no_dag_fits(new_collider)
     if _is_class(graph):
         return apply_meek_rules(graph.has_edge())
     return pattern_of(dag, targeted, hard=hard)

@@ -125,8 +125,8 @@ def read_gpml(root: Element) -> Graph:
         diagram.add_line(_gpml_reference(start), _gpml_reference(end), sign, directed)
     if not diagram.edges:
         raise InputError(
-            f"None of the {len(lines)} lines in this diagram is attached to a node at both ends, so "
-            "it is only a picture. Connect them in PathVisio, or use a newer version of the pathway."
+            f"None of the {len(lines)} lines in this diagram is attached to a node at both ends, "
+            "so it is only a picture. Connect them in PathVisio, or use a newer version of it."
         )
     return diagram.graph("Nodes are the diagram's labels, with their database ids as aliases.")
 

@@ -64,7 +64,8 @@ def table_graph(table: Table) -> Graph:
     ends = end_columns(table.columns)
     # "gene1,gene2" is no header if those genes come again.
     if ends is None or _recurs(table, ends):
-        table, ends = _with_header(table), (0, 1)
+        table = _with_header(table)
+        ends = 0, table.columns.index("target")
     others = {name: k for k, name in enumerate(table.columns) if k not in ends}
     columns = {role: table.text(int(k)) for role, k in understood(others).items()}
     notes = [*table.notes, *unsigned_note(columns.get("interaction", ()))]
@@ -114,9 +115,8 @@ def _settle_weights(table: Table, columns: dict[str, list[str]]) -> list[str]:
         for cell, weight in zip(columns["weight"], weights, strict=True)
     ]
     if stated <= {-1, 0, 1}:
-        return ["The weights are signs: -1 inhibits, and 1 or 0 counts as positive."] * (
-            not stated <= {1}
-        )
+        note = "The weights are signs: -1 inhibits, and 1 or 0 counts as positive."
+        return [] if stated <= {1} else [note]
     if 0 not in stated or "in_network" in columns:
         return []
     columns["in_network"] = [str(weight != 0) for weight in weights]
@@ -141,46 +141,42 @@ def _are_signs(cells: Sequence[str]) -> bool:
 
 
 def _with_header(table: Table) -> Table:
-    """A table whose first row is an edge, with headings added and the ends first."""
-    width = len(table.columns)
-    unclear = InputError(
-        f"{table.name} has no columns named source and target; it starts with "
-        f"{listing(table.columns)}. Give it the header source,target."
-    )
-    cells = [table.text(k) for k in range(width)]
+    """A table whose first row is an edge, with headings for its columns."""
+    cells = [table.text(k) for k in range(len(table.columns))]
+    lines = table.lines
     if table.header_line:
         cells = [[first, *rest] for first, rest in zip(table.columns, cells, strict=True)]
-    elif not all(column.isdecimal() for column in table.columns):
-        raise unclear
-    if width not in (2, 3):
-        raise unclear
-    order = (
-        [0, 2, 1]
-        if width == 3 and _are_signs(cells[1]) and not _are_signs(cells[2])
-        else [0, 1, 2][:width]
-    )
-    headed = any(_HEADING_LIKE.search(folded(table.columns[k])) for k in order[:2])
-    if headed and not _recurs(table, order[:2]):
-        raise unclear
-
-    cells, headings = [cells[k] for k in order], ["source", "target"]
-    if width == 3:
-        values = {to_number(cell, table.decimal) for cell in cells[2]}
-        if None in values and not _are_signs(cells[2]):
-            raise unclear
-        # The DREAM challenges list absent edges too, with a 0.
-        listed_absent = order[2] == 2 and values == {0, 1}
-        headings.append(
-            "in_network" if listed_absent else "interaction" if None in values else "weight"
+        lines = [table.header_line, *lines]
+    headings = _headings_for(cells)
+    ends = [k for k, heading in enumerate(headings) if heading in ("source", "target")]
+    if table.header_line:
+        like_header = any(_HEADING_LIKE.search(folded(table.columns[k])) for k in ends)
+        has_header = like_header and not _recurs(table, ends)
+    else:
+        has_header = not all(column.isdecimal() for column in table.columns)
+    if has_header or not headings:
+        raise InputError(
+            f"{table.name} has no columns named source and target; it starts with "
+            f"{listing(table.columns)}. Add that header or, if it is SIF, end its name in .sif."
         )
-    note = f"{table.name} has no header, so its columns are taken as {', '.join(headings[k] for k in order)}."
+    note = f"{table.name} has no header, so its columns are taken as {', '.join(headings)}."
     return replace(
-        table,
-        columns=tuple(headings),
-        cells=tuple(cells),
-        lines=[table.header_line, *table.lines] if table.header_line else table.lines,
-        notes=(*table.notes, note),
+        table, columns=headings, cells=tuple(cells), lines=lines, notes=(*table.notes, note)
     )
+
+
+def _headings_for(cells: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """What columns without a header hold; nothing if that is unclear."""
+    if len(cells) != 3:
+        return ("source", "target") if len(cells) == 2 else ()
+    if not _are_signs(cells[2]) and _are_signs(cells[1]):
+        return "source", "interaction", "target"
+    # The DREAM challenges list absent edges too, with a 0.
+    if set(map(to_number, cells[2])) == {0, 1}:
+        return "source", "target", "in_network"
+    if all(map(looks_numeric, filter(None, cells[2]))):
+        return "source", "target", "weight"
+    return ("source", "target", "interaction") if _are_signs(cells[2]) else ()
 
 
 def _is_matrix(table: Table) -> bool:

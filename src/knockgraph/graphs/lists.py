@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from knockgraph.errors import InputError
 from knockgraph.graphs.edge_table import end_columns
 from knockgraph.graphs.graph import Edge, Graph
-from knockgraph.graphs.interactions import make_edge, unsigned_note
+from knockgraph.graphs.interactions import make_edge, understood, unsigned_note
 from knockgraph.graphs.limits import check_edge_count
 from knockgraph.graphs.names import unescape
 
@@ -41,10 +41,9 @@ def parse_sif(text: str) -> Graph:
                 f"line {line}: {' '.join(fields)[:80]!r} has two fields, but an edge in SIF has "
                 "three: source, interaction, target. Name a plain list of pairs .tsv or .csv."
             )
-        if len(fields) == 3 and not edges and end_columns(fields) == (0, 2):
-            if fields[1].casefold() in ("interaction", "type", "sign", "relation", "effect"):
-                nodes.clear()  # Whatever is above a header is a title.
-                continue
+        if not edges and _is_header(fields):
+            nodes.clear()  # Whatever is above a header is a title.
+            continue
         source, *targets = map(unescape, fields[:1] + fields[2:])
         check_edge_count(len(edges) + len(targets))
         nodes.update(dict.fromkeys((source, *targets)))
@@ -53,6 +52,10 @@ def parse_sif(text: str) -> Graph:
     if not nodes:
         raise InputError("The file is empty.")
     return Graph.from_edges(edges, nodes, unsigned_note(kinds))
+
+
+def _is_header(fields: list[str]) -> bool:
+    return end_columns(fields[:3]) == (0, 2) and bool(understood({fields[1]: ""}))
 
 
 def _sif_lines(text: str) -> Iterator[tuple[int, list[str]]]:
