@@ -25,7 +25,7 @@ def entries(diagram: Diagram) -> list[Entry]:
     pathway = diagram.effects is not None
     heads = [scene.unrouted_line(edge, diagram).head for edge in edges]
     signs = {edge.sign for edge, head in zip(edges, heads, strict=True) if head != "both"}
-    words = {1: "activates", -1: "inhibits"} if pathway else {1: "raises", -1: "lowers"}
+    words = {1: "edge", -1: "inhibiting edge"} if pathway else {1: "raises", -1: "lowers"}
     found = [
         Entry(
             _line(scene.NEUTRAL if pathway else colour, scene.head_of(sign, True)),

@@ -29,6 +29,12 @@ FAMILIES = {
     "binomial": "a logistic mixed model",
     "poisson": "a Poisson mixed model",
 }
+SELECTIONS = {
+    "gbic": "deleting edges under GBIC",
+    "bic": "deleting edges under BIC",
+    "lasso": "an L1 penalty",
+    "paths": "a group lasso over paths",
+}
 RESIDUALS = {
     "random_intercept": "a random intercept",
     "compound_symmetry": "compound symmetry",
@@ -88,14 +94,15 @@ def pathway_methods(fit: PathwayFit) -> str:
     settings = fit.settings
     covariates = [covariate.column for covariate in fit.covariates]
     return _paragraph(
-        f"{fit.response} was modelled in {count(len(fit.samples), 'sample')} on a pathway of "
-        f"{count(len(fit.gene_effects), 'measured gene')} with knockgraph "
+        f"The response, {fit.response}, was modelled in {count(len(fit.samples), 'sample')} on a "
+        f"pathway of {count(len(fit.gene_effects), 'measured gene')} with knockgraph "
         f"{settings.versions['knockgraph']}.",
         _pathway_model(fit),
         covariates and f"The model adjusted for {series(covariates)}.",
         settings.residual in RESIDUALS
         and f"Repeated measures within {settings.subject} had {RESIDUALS[settings.residual]}.",
         fit.groups and f"Gene effects were allowed to vary by {fit.groups.column}.",
+        fit.selection and f"Selection was by {SELECTIONS[fit.selection.method]}.",
         fit.significance
         and f"P-values come from {count(fit.significance[0].resamples, 'resample')}.",
         fit.held_out

@@ -9,7 +9,7 @@ from scipy import special
 from knockgraph.pathway.fit import PathwayFit, PathwayRanking
 from knockgraph.reports.charts import Axis
 from knockgraph.reports.explorer import Explorer, explore, rounded
-from knockgraph.reports.methods import pathway_methods, ranking_methods
+from knockgraph.reports.methods import SELECTIONS, pathway_methods, ranking_methods
 from knockgraph.reports.page import render
 
 MOST_POINTS = 1500
@@ -46,6 +46,7 @@ def pathway_page(fit: PathwayFit, title: str | None) -> str:
         scale=scales[fit.family],
         genes=_largest_first(genes),
         interactions=_largest_first(fit.edges),
+        selections=SELECTIONS,
         residual_plots=_residual_plots(fit),
         methods=pathway_methods(fit),
     )

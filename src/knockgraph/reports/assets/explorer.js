@@ -43,6 +43,7 @@ class Explorer {
     Object.assign(this, { centre: node, expanded: false });
     byId("view-whole")?.setAttribute("aria-pressed", !node);
     byId("view-near")?.setAttribute("aria-pressed", !!node);
+    byId("explorer").classList.toggle("near", !!node);
     this.draw();
     this.viewport.fit(this.view.bounds);
   }
@@ -54,11 +55,11 @@ class Explorer {
     this.view = centre
       ? neighbourhoodView(centre, isShown, { narrow, expanded })
       : wholeView(graph, shown);
-    const { boxes, paths, overflows } = this.view;
+    const { boxes, paths, overflows, asides } = this.view;
     const undrawn = (node) => node.links.filter((link) => isShown(link) && !paths.has(link)).length;
     const hadFocus = this.canvas.matches(":focus-within");
     this.elements = new Map([
-      ...[...paths].reverse().map(([link, path]) => [link, paintLink(link, path)]),
+      ...[...paths].reverse().map(([link, path]) => [link, paintLink(link, path, asides.has(link))]),
       ...[...boxes].map(([node, box]) => [node, paintNode(node, box, undrawn(node))]),
     ]);
     this.elements.get(centre)?.setAttribute("font-weight", "bold");
@@ -84,6 +85,7 @@ class Explorer {
     const dimming = this.elements.has(selected) && selected !== centre && (crowded || !selected.source);
     for (const [item, element] of this.elements) {
       element.classList.toggle("selected", item === selected);
+      element.classList.toggle("lit", selected !== centre && near.has(item));
       element.classList.toggle("dimmed", dimming && !near.has(item));
     }
   }

@@ -111,7 +111,7 @@ function responsePlot(groups) {
   const largest = Math.max(0.1, ...sizes);
   const decade = 10 ** Math.floor(Math.log10(largest));
   const limit = decade * [1, 2, 3, 4, 6, 8, 10].find((step) => step * decade >= largest);
-  const inSd = (value) => signed(Number(value.toFixed(2)));
+  const inSd = (value) => signed(Number(value.toFixed(2))).replace(/(?<=\.0\d)0$/, "");
   const at = (value) => `${50 + (46 * value) / limit}%`;
 
   function row({ condition, change, margin, expected }, node) {

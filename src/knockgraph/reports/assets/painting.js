@@ -13,11 +13,11 @@ function markers(links) {
   return svg("defs", {}, [...kinds].map(marker));
 }
 
-function paintLink(link, path) {
+function paintLink(link, path, faint) {
   const marker = `url(#${markerId(link)})`;
   return svg(
     "g",
-    { class: "link", "data-link": link.index, fill: "none" },
+    { class: "link", "data-link": link.index, fill: "none", opacity: faint && 0.3 },
     svg("title", {}, linkName(link)),
     svg("path", { class: "halo", d: path, stroke: "#000", "stroke-opacity": 0, "stroke-width": 11 }),
     svg("path", {

@@ -15,7 +15,7 @@ function wholeView(graph, links) {
     const [from, to] = [boxes.get(link.source), boxes.get(link.target)];
     if (from && to) paths.set(link, (link.path ??= arc(from, to, boxes)));
   }
-  return { bounds: graph.bounds, boxes, paths, overflows: [] };
+  return { bounds: graph.bounds, boxes, paths, overflows: [], asides: new Set() };
 }
 
 /** What acts on a node stands to its left, and what it acts on to its right. */
@@ -48,7 +48,7 @@ function neighbourhoodView(centre, isShown, { narrow, expanded }) {
     }
     const widest = (nodes) => Math.max(0, ...nodes.map((node) => node.width));
     const inner = boxes.get(centre).width / 2 + (narrow ? 44 : 70 + 3 * Math.min(rows, 60));
-    const outer = inner + widest(branches.map(([node]) => node)) + 70;
+    const outer = inner + widest(branches.map(([node]) => node)) + 90;
     const pitch = rows < 9 ? ROW + 12 : ROW;
     const place = (node, edge, row) => {
       const [x, y] = [side * (edge + node.width / 2), (row - (rows - 1) / 2) * pitch];
@@ -68,7 +68,10 @@ function neighbourhoodView(centre, isShown, { narrow, expanded }) {
   const heads = among.filter((link) => link.target === centre).length;
   boxes.get(centre).height = clamp(11 * heads + 6, 36, 150);
   const paths = routeBetweenColumns(among, boxes, columns);
-  return { bounds: boundsOf([...boxes.values(), ...overflows]), boxes, paths, overflows };
+  // These do not run along the way to or from the centre, and would hide those that do.
+  const asides = new Set(among.filter((l) => columns.get(l.target) - columns.get(l.source) !== 1));
+  const bounds = boundsOf([...boxes.values(), ...overflows]);
+  return { bounds, boxes, paths, overflows, asides };
 }
 
 function routeBetweenColumns(links, boxes, columns) {
@@ -137,9 +140,9 @@ function arc(from, to, boxes) {
 }
 
 function boundsOf(boxes) {
-  const x = Math.min(...boxes.map((box) => box.x - box.width / 2)) - 30;
+  const x = Math.min(...boxes.map((box) => box.x - box.width / 2)) - 40;
   const y = Math.min(...boxes.map((box) => box.y - box.height / 2)) - 24;
-  const width = Math.max(...boxes.map((box) => box.x + box.width / 2)) + 30 - x;
+  const width = Math.max(...boxes.map((box) => box.x + box.width / 2)) + 40 - x;
   const height = Math.max(...boxes.map((box) => box.y + box.height / 2)) + 24 - y;
   return { x, y, width, height };
 }
