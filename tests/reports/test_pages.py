@@ -103,7 +103,7 @@ def test_a_saved_result_gives_the_same_report(cascade, pathway_fit, tmp_path):
         ({"model": "bayes"}, "model", "R-hat"),
         ({"covariates": ["site"]}, "model", "site[south]"),
         ({"subject": "patient"}, "methods", "within patient had a random intercept"),
-        ({"groups": "site"}, "effects", "each level of site"),
+        ({"group": "site"}, "effects", "each level of site"),
     ],
 )
 def test_each_kind_of_pathway_fit_is_reported(options, part, fact):

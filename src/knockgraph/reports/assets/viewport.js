@@ -19,6 +19,8 @@ class Viewport {
     }
     // The click that ends a drag must not select anything.
     canvas.addEventListener("click", (event) => this.dragged > 5 && event.stopPropagation(), true);
+    addEventListener("beforeprint", () => this.moved || this.frame(this.bounds));
+    addEventListener("afterprint", () => this.apply(this.moved));
     new ResizeObserver(() => this.bounds && (this.moved ? this.apply() : this.fit())).observe(canvas);
   }
 
@@ -82,12 +84,15 @@ class Viewport {
     else this.pan(before.x - now.x, before.y - now.y);
   }
 
+  frame({ x, y, width, height }) {
+    this.canvas.setAttribute("viewBox", [x, y, width, height].map((v) => v.toFixed(1)).join(" "));
+  }
+
   apply(moved = true) {
     this.moved = moved;
     const width = this.canvas.clientWidth / this.scale;
     const height = this.canvas.clientHeight / this.scale;
-    const box = [this.x - width / 2, this.y - height / 2, width, height];
-    this.canvas.setAttribute("viewBox", box.map((value) => value.toFixed(1)).join(" "));
+    this.frame({ x: this.x - width / 2, y: this.y - height / 2, width, height });
     this.canvas.classList.toggle("zoomed", this.scale > this.scaleToFit(this.bounds) * 1.01);
   }
 }
