@@ -20,6 +20,7 @@ Genes = str | Iterable[str]
 Amounts = Genes | Mapping[str, float | None]
 Explained = tuple[Push, str]
 
+_NO_ZERO = ", since the scale has no zero that means absent"
 _RANGES = {
     "knockdown": (0, 1, "the share that is left, from 0 to 1: 0.3 leaves 30%"),
     "overexpress": (1, math.inf, "a multiple of the control level, 1 or more"),
@@ -148,8 +149,7 @@ def _knockout(network: Network, gene: int, rng: np.random.Generator) -> Explaine
     if zero_is_absent(network, gene):
         return Push(keep=0, shift=-network.scale.control[gene]), ""
     reach = reach_of(network, gene, -1, True, rng)
-    why = f", {reach.source}, since the scale has no zero that means absent"
-    return Push(keep=0, shift=reach.shift, shifts=reach.draws), why
+    return Push(keep=0, shift=reach.shift, shifts=reach.draws), f", {reach.source}{_NO_ZERO}"
 
 
 def _multiple(network: Network, gene: int, fold: float, rng: np.random.Generator) -> Explained:
@@ -160,12 +160,8 @@ def _multiple(network: Network, gene: int, fold: float, rng: np.random.Generator
     if zero_is_absent(network, gene):
         # Scaling the gene scales what its parents do to it.
         return Push(keep=fold, shift=(fold - 1) * scale.control[gene]), ""
-    reach = reach_of(network, gene, -1, True, rng)
-    why = (
-        f". The scale has no zero that means absent, so {fold:g} times the control level is "
-        f"counted from {scale.control[gene] + reach.shift:.3g}, {reach.source}"
-    )
-    return Push(keep=1, shift=(1 - fold) * reach.shift, shifts=(1 - fold) * reach.draws), why
+    reach = reach_of(network, gene, -1, True, rng).leaving(fold, rng)
+    return Push(keep=1, shift=reach.shift, shifts=reach.draws), f", {reach.source}{_NO_ZERO}"
 
 
 def _shift_to(network: Network, gene: int, level: float) -> float:

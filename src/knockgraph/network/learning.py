@@ -111,7 +111,7 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
     families = tuple(fit(k, tuple(has_edge[:, k].nonzero()[0].tolist())) for k in range(variables))
     run.report("Checking the perturbations", 0, 1)
     evidence = gather_evidence(data, score, has_edge, families, run)
-    scale = measure_scale(data)
+    scale = measure_scale(data, evidence.control_mean)
 
     feedback = np.zeros_like(has_edge)
     a, b = (pd.Index(data.nodes).get_indexer(evidence.feedback[end]) for end in "ab")

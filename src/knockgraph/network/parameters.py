@@ -1,7 +1,7 @@
 """The fitted parameters that predictions are made from."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -111,15 +111,15 @@ class Scale:
 
     def from_own(self, variable: int, mean: float) -> float:
         """The inverse of `to_own` for one continuous variable."""
-        geometric = mean / self._ratio[variable]
         if self.transform == "none":
             return float(mean)
+        geometric = mean / self._ratio[variable]
         return float(np.log(geometric) if self.transform == "log" else np.log1p(geometric))
 
     @cached_property
     def _ratio(self) -> Floats:
         geometric = _undo(self.transform, self.control)
-        usable = (geometric > 0) & (self.own_control > 0)
+        usable = (geometric > 0) & (self.own_control > 0) & (self.transform != "none")
         return np.divide(self.own_control, geometric, out=np.ones_like(geometric), where=usable)
 
 
@@ -129,8 +129,12 @@ def _undo(transform: Transform, values: Floats) -> Floats:
     return np.exp(values) if transform == "log" else np.expm1(np.maximum(values, 0))
 
 
-def measure_scale(data: Dataset) -> Scale:
-    """One pass over the rows. With no controls, all rows stand in for them."""
+def measure_scale(data: Dataset, baseline: Floats) -> Scale:
+    """One pass over the rows. With no controls, all rows stand in for them.
+
+    Continuous variables take their control mean from ``baseline``, which observed changes are
+    measured from, and which draws on other conditions too where controls are few.
+    """
     continuous = np.array([states is None for states in data.states])
     values = {int(k): state_values(data.states[k]) for k in np.flatnonzero(~continuous)}
     is_control = ~data.targeted.any(axis=1)[data.condition_of_row]
@@ -148,9 +152,8 @@ def measure_scale(data: Dataset) -> Scale:
         counts += np.sum(~np.isnan(controls), axis=0)
         sums += np.nansum(controls, axis=0)
         own_sums += np.nansum(_undo(data.transform, controls), axis=0)
-    lowest, highest = np.nan_to_num(lowest), np.nan_to_num(highest)
-    # For a variable that no control has, the middle of its range is all that there is to go by.
-    control = np.divide(sums, counts, out=(lowest + highest) / 2, where=counts > 0)
-    own = np.divide(own_sums, counts, out=_undo(data.transform, control.copy()), where=counts > 0)
-    own_control = np.where(continuous, own, control)
-    return Scale(data.transform, continuous, lowest, highest, control, own_control)
+    control = np.divide(sums, counts, out=baseline.copy(), where=counts > 0)
+    own_control = np.where(continuous, own_sums / counts.clip(1), control)
+    rough = Scale(data.transform, continuous, *np.nan_to_num([lowest, highest]), control, own_control)
+    control = np.where(continuous, baseline, control)
+    return replace(rough, control=control, own_control=rough.to_own(control))

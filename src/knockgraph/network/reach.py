@@ -17,14 +17,26 @@ if TYPE_CHECKING:
 DRAWS = 4000
 FEWEST_FOR_SPREAD = 3
 VAGUE_LOG_SPREAD = 0.5
+MOST_LEFT_BY_KNOCKDOWN = 0.5
 
 
 class Reach(NamedTuple):
-    """A shift of a variable's mean, draws of it, and where it came from, as a phrase."""
+    """A shift of a variable's mean, draws of it, and where it came from, as a phrase.
+
+    It is ``partial`` if it comes from perturbations that need not have removed the whole gene.
+    """
 
     shift: float
     draws: Floats
     source: str
+    partial: bool = False
+
+    def leaving(self, share: float, rng: np.random.Generator) -> Reach:
+        """From a fall, the shift that leaves this share of the control level; never a deeper one."""
+        # How much a knock-down left is unknown here, so it is anything up to a half.
+        left = np.linspace(0, MOST_LEFT_BY_KNOCKDOWN * self.partial, DRAWS)
+        factor = np.minimum((1 - share) / (1 - rng.permutation(left)), 1)
+        return self._replace(shift=self.shift * factor.mean(), draws=self.draws * factor)
 
 
 def _moves(network: Network) -> pd.DataFrame:
@@ -59,21 +71,22 @@ def reach_of(network: Network, gene: int, sign: int, hard: bool, rng: np.random.
     """The gene's own perturbation in that direction; else the others'; else its extreme value."""
     moves, scale = _moves(network), network.scale
     # On a known log scale, what leaves more than half of a gene is no knock-out.
-    least = math.log(2) if hard and scale.transform == "log" else 0
+    least = -math.log(MOST_LEFT_BY_KNOCKDOWN) if hard and scale.transform == "log" else 0
     moves = moves[moves["change"] * sign > least]
     own = _most_alike(moves[moves["gene"] == gene], hard)
     if len(own):
         row = own.loc[own["change"].abs().idxmax()]
         draws = rng.normal(row["change"], row["se"], DRAWS)
-        return Reach(row["change"], draws, f"as in its own perturbation {row['condition']!r}")
+        source = f"going by its own perturbation {row['condition']!r}"
+        return Reach(row["change"], draws, source, partial=not row["hard"])
     if len(moves):
         sizes = _most_alike(moves, hard).groupby("gene")["change"].agg(lambda x: x.abs().max())
         mean, draws = _borrow(network, gene, sizes.index.to_numpy(), sizes.to_numpy(), sign, rng)
         source = f"going by how far {len(sizes):,} other target{'s' * (len(sizes) > 1)} moved"
-        return Reach(sign * mean, sign * draws, source)
+        return Reach(sign * mean, sign * draws, source, partial=not moves["hard"].any())
     extreme, word = (scale.lowest, "lowest") if sign < 0 else (scale.highest, "highest")
     shift = extreme[gene] - scale.control[gene]
-    return Reach(shift, np.array([shift]), f"its {word} value in the data")
+    return Reach(shift, np.array([shift]), f"going by its {word} value in the data")
 
 
 def _most_alike(moves: pd.DataFrame, hard: bool) -> pd.DataFrame:

@@ -1,0 +1,131 @@
+"""Networks whose parameters are known, and screens drawn from a known graph."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+import knockgraph as kg
+from knockgraph.data.dataset import Condition
+from knockgraph.network import document
+from knockgraph.network.evidence import Evidence
+from knockgraph.network.network import Network
+from knockgraph.network.parameters import Ensemble, Scale
+from knockgraph.posterior.result import Posterior
+from knockgraph.scores.families import LinearFamily, TableFamily
+
+
+def network_of(*graphs, states=None, control=None):
+    """A network of variables V0, V1, ... that averages over these lists of families."""
+    size = len(graphs[0])
+    names = tuple(f"V{k}" for k in range(size))
+    states = tuple(states or [None] * size)
+    control = np.zeros(size) if control is None else np.array(control, dtype=float)
+    continuous = np.array([own is None for own in states])
+    families = tuple(itertools.chain(*graphs))
+    tables = {
+        name: pd.DataFrame(columns=list(columns)).astype(columns)
+        for name, columns in document.TABLES.items()
+    }
+    none = np.zeros((0, size), dtype=np.float32)
+    return Network(
+        variables=names,
+        states=states,
+        causes=(),
+        conditions=(Condition("control"),),
+        rows_per_condition=(100,),
+        edges=tables["edges"],
+        posterior=Posterior("exact", np.zeros((size, size)), (np.zeros((0, 2), np.int32),)),
+        known=np.zeros((size, size), dtype=bool),
+        families=tuple(graphs[0]),
+        ensemble=Ensemble(families, np.arange(len(families), dtype=np.int32).reshape(-1, size)),
+        scale=Scale("none", continuous, np.zeros(size), control + 10, control, control),
+        evidence=Evidence(
+            *((), names, control, np.ones(size), none, none, none, none, none.astype(np.int8)),
+            *(tables["perturbations"], tables["off_targets"], tables["feedback"]),
+        ),
+        validation=None,
+        settings={"method": "exact", "score": "none", "prior": "sparse", "seed": 0},
+        versions={},
+        notes=(),
+        warnings=(),
+    )
+
+
+def regressions(weights, se=0.0):
+    """A family per column of ``weights[parent, child]``."""
+    families = []
+    for column in np.asarray(weights, dtype=float).T:
+        parents = np.flatnonzero(column)
+        covariance = se**2 * np.eye(len(parents))
+        families.append(LinearFamily(tuple(parents.tolist()), 0.0, column[parents], covariance, 1.0))
+    return families
+
+
+def random_weights(size, rng):
+    order = rng.permutation(size)
+    weights = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < 0.5), 1)
+    return weights[np.ix_(order, order)]
+
+
+def random_tables(sizes, rng, rows=20):
+    """Families on a random DAG, in which some configurations were never seen."""
+    families = []
+    for child, column in enumerate(random_weights(len(sizes), rng).T):
+        parents = tuple(np.flatnonzero(column).tolist())
+        every = np.array(list(np.ndindex(*(sizes[p] for p in parents))), dtype=np.int32)
+        seen = every[np.append(True, rng.random(len(every) - 1) < 0.8)]
+        counts = rng.integers(0, rows, (len(seen), sizes[child])).astype(float)
+        families.append(TableFamily(parents, seen, counts, 0.5))
+    return families
+
+
+def numbered(sizes):
+    return [tuple(map(str, range(size))) for size in sizes]
+
+
+def enumerate_joint(families, sizes, pushes=None):
+    """The joint distribution, cell by cell. ``pushes`` maps a node to (share kept, state)."""
+    joint = np.ones(sizes)
+    for cell in np.ndindex(*sizes):
+        for child, family in enumerate(families):
+            seen = (family.configurations == [cell[p] for p in family.parents]).all(axis=1)
+            counts = family.counts[seen].sum(axis=0) + family.prior_count
+            keep, state = (pushes or {}).get(child, (1, 0))
+            joint[cell] *= keep * counts[cell[child]] / counts.sum() + (1 - keep) * (
+                cell[child] == state
+            )
+    return joint
+
+
+def marginal(joint, node):
+    own = joint.sum(axis=tuple(k for k in range(joint.ndim) if k != node))
+    return own / own.sum()
+
+
+def screen_of(slopes, genes, targets, *, means=0.0, rows=150, seed=0, knock=lambda x: x - 3):
+    """A table with a ``target`` column. ``genes`` are in causal order, and ``A+B`` targets both."""
+    rng = np.random.default_rng(seed)
+    labels = pd.Series(["control"] * (4 * rows) + [t for t in targets for _ in range(rows)])
+    table = pd.DataFrame({"target": labels})
+    for gene in genes:
+        level = means + rng.normal(size=len(labels))
+        for (parent, child), slope in slopes.items():
+            if child == gene:
+                level += slope * (table[parent].to_numpy() - means)
+        hit = labels.map(lambda label, gene=gene: gene in (label, *label.split("+"))).to_numpy()
+        level[hit] = knock(level[hit])
+        table[gene] = level
+    return table
+
+
+def learned(table, *, reading=None, **options):
+    return kg.learn(kg.read(table, targets="target", **(reading or {})), threads=1, **options)
+
+
+def arrows_of(network):
+    """The reported arrows, each with what fixes it; the ends of an unknown one are sorted."""
+    return {
+        tuple(sorted(ends)) if direction == "unknown" else tuple(ends): direction
+        for *ends, direction in network.reported[["source", "target", "direction"]].to_numpy()
+    }
