@@ -30,7 +30,9 @@ def sachs(out: Path) -> None:
     reading = ["--targets", "condition", "--design", folder / "discrete_design.csv"]
     seconds = python("-m", "knockgraph", "learn", folder / "discrete.csv", *reading, "-o", out)
     edges = pd.read_csv(out / "edges.csv").query("probability > 0.5")
-    right = len(edges.merge(pd.read_csv(folder / "graph_published_17.csv"), on=["source", "target"]))
+    right = len(
+        edges.merge(pd.read_csv(folder / "graph_published_17.csv"), on=["source", "target"])
+    )
     print(f"sachs: {right} of 17 arrows above 0.5, {len(edges) - right} others, {seconds:.1f} s")
 
 

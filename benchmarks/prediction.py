@@ -44,7 +44,9 @@ def held_out(scenario: str, genes: int, seed: int) -> list[dict[str, float]]:
         if scenario == "cells":
             # True changes are not known on this scale, so allow for the observed ones' error.
             actual = observed
-            noise = special.ndtri(0.95) * np.hypot(errors.loc[gene], errors.loc["control"]).drop(gene)
+            noise = special.ndtri(0.95) * np.hypot(errors.loc[gene], errors.loc["control"]).drop(
+                gene
+            )
         else:
             actual, noise = effects.loc[gene].drop(gene) * means.at[gene, gene], 0
         miss = actual - table["change"]
@@ -106,4 +108,6 @@ if __name__ == "__main__":
         report_held_out(arguments.scenarios, arguments.genes, arguments.seeds)
     else:
         folders = sorted((SHARED / "data" / "dream4").iterdir())
-        print(pd.DataFrame({folder.name: double_knockouts(folder) for folder in folders}).T.round(4))
+        print(
+            pd.DataFrame({folder.name: double_knockouts(folder) for folder in folders}).T.round(4)
+        )

@@ -58,7 +58,9 @@ def regressions(weights, se=0.0):
     for column in np.asarray(weights, dtype=float).T:
         parents = np.flatnonzero(column)
         covariance = se**2 * np.eye(len(parents))
-        families.append(LinearFamily(tuple(parents.tolist()), 0.0, column[parents], covariance, 1.0))
+        families.append(
+            LinearFamily(tuple(parents.tolist()), 0.0, column[parents], covariance, 1.0)
+        )
     return families
 
 

@@ -23,7 +23,9 @@ def test_combined_interventions_equal_the_closed_form(seed):
     )
     intercepts = means - means @ weights
     kept = np.array([0, 0.3, 2, 0, 1, 1, 1])
-    after = np.linalg.solve(np.eye(7) - (weights * kept).T, intercepts * kept + [0, 0, 0, 1.5, -1, 0, 0])
+    after = np.linalg.solve(
+        np.eye(7) - (weights * kept).T, intercepts * kept + [0, 0, 0, 1.5, -1, 0, 0]
+    )
     assert table["predicted"].to_numpy() == pytest.approx(after)
     assert table["change"].to_numpy() == pytest.approx(after - means)
     assert (table["lower"] <= table["change"]).all() and (table["change"] <= table["upper"]).all()
@@ -101,7 +103,9 @@ def test_perturbations_of_unequal_strength_widen_an_untried_ones_interval():
     network = learned(table)
     row = network.predict(knockdown="F").loc["F"]
     assert row["lower"] < -6 and -1.5 < row["upper"] < 0
-    changes = [network.predict(knockdown={"C": left}).at["C", "change"] for left in (0, 0.3, 0.8, 1)]
+    changes = [
+        network.predict(knockdown={"C": left}).at["C", "change"] for left in (0, 0.3, 0.8, 1)
+    ]
     assert changes == sorted(changes) and changes[-1] == 0
     assert changes[0] == pytest.approx(-3, abs=0.3)
 
@@ -132,7 +136,9 @@ def test_counts_come_back_as_counts():
     network = learned(table)
     assert network.scale.transform == "log1p"
     predicted = network.predict("A")
-    assert predicted.at["A", "change"] == pytest.approx(-table.query("target == 'control'")["A"].mean())
+    assert predicted.at["A", "change"] == pytest.approx(
+        -table.query("target == 'control'")["A"].mean()
+    )
     assert 0 <= predicted.at["B", "predicted"] < predicted.at["B", "control"] / 2
 
 

@@ -43,7 +43,9 @@ def test_queries_with_several_do_and_evidence_equal_enumeration(seed, forced, ob
         do={f"V{node}": str(state) for node, state in do.items()},
     )
     for node in range(6):
-        assert table.loc[f"V{node}", "probability"].to_numpy() == pytest.approx(marginal(joint, node))
+        assert table.loc[f"V{node}", "probability"].to_numpy() == pytest.approx(
+            marginal(joint, node)
+        )
 
 
 @given(seeds)

@@ -80,9 +80,7 @@ def predict(
         shown = moved.sort_values("change", key=abs, ascending=False, kind="stable")
     if out is not None:
         text = csv_text(table.reset_index())
-        write_atomically(
-            out, text, inputs=[network_file(network)], signature=text.split("\n")[0]
-        )
+        write_atomically(out, text, inputs=[network_file(network)], signature=text.split("\n")[0])
     for note in table.attrs.get("notes", ()):
         say(note)
     say(f"Lower and upper enclose {interval:.0%}.\n")

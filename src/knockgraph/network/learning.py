@@ -16,6 +16,7 @@ import scipy
 from knockgraph import __version__
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.reading import as_dataset
+from knockgraph.errors import InputError
 from knockgraph.network.cautions import cautions
 from knockgraph.network.edges import directions, edge_table, reported_graph, working_targets
 from knockgraph.network.evidence import gather_evidence
@@ -76,6 +77,8 @@ def learn(
       source target  effect  direction
     0      A      B     2.0  knowledge
     """
+    for name in sorted(options.keys() & {"targets", "design", "kind", "ignore", "discrete"}):
+        raise InputError(f"{name} belongs to `read`. Write learn(read(data, {name}=...)).")
     options = {"required": required, "forbidden": forbidden, **options}
     given = Options(options)
     running, holding_out = given.take(start_run), given.take(choose_folds)

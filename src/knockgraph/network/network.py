@@ -22,6 +22,7 @@ from knockgraph.network.edges import working_targets
 from knockgraph.network.linear import LinearModel
 from knockgraph.network.parameters import Ensemble, Scale
 from knockgraph.network.slopes import Units, make_units
+from knockgraph.options import Options
 from knockgraph.posterior.result import Posterior
 from knockgraph.scores.families import Family
 
@@ -128,6 +129,7 @@ class Network:
                 sign=-1 if row.effect < 0 else 1,
                 directed=row.direction != "unknown",
                 probability=row.adjacency if row.direction == "unknown" else row.probability,
+                fixed_by="" if row.direction == "unknown" else row.direction,
             )
             for row in self.reported.itertuples()
         )
@@ -235,6 +237,9 @@ class Network:
         """
         from knockgraph.network.suggestion import suggest
 
+        given = Options(options)
+        given.take(suggest)
+        given.refuse_rest("suggest")
         return suggest(self, count, **options)
 
     def save(self, path: FilePath) -> None:

@@ -154,6 +154,8 @@ def measure_scale(data: Dataset, baseline: Floats) -> Scale:
         own_sums += np.nansum(_undo(data.transform, controls), axis=0)
     control = np.divide(sums, counts, out=baseline.copy(), where=counts > 0)
     own_control = np.where(continuous, own_sums / counts.clip(1), control)
-    rough = Scale(data.transform, continuous, *np.nan_to_num([lowest, highest]), control, own_control)
+    rough = Scale(
+        data.transform, continuous, *np.nan_to_num([lowest, highest]), control, own_control
+    )
     control = np.where(continuous, baseline, control)
     return replace(rough, control=control, own_control=rough.to_own(control))
