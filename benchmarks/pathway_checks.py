@@ -21,7 +21,7 @@ from knockgraph.pathway.penalties import Groups, PathLasso, Regression
 from knockgraph.pathway.request import read_request
 from knockgraph.pathway.sampler import SHAPE, State, Target, Wiring, sweep
 from knockgraph.pathway.significance import pathway_test, wiring_test
-from knockgraph.pathway.structure import read_pathway
+from knockgraph.pathway.sources import read_pathway
 from knockgraph.pathway.study import prepare_study, read_phenotype
 from knockgraph.running import Run, one_blas_thread
 
@@ -152,6 +152,7 @@ def sampler_drift(family, chains, sweeps=10, assumed_rho=0.9):
             "log|Q|": np.linalg.slogdet(precision)[1],
             "log g": np.log(state.factors).mean(),
             "log τ": np.log(state.tau),
+            "log β'β/τ": np.log(state.effects @ state.effects / state.tau),
             "β'Qβ/τ": state.effects @ precision @ state.effects / state.tau,
         } | ({"log σ²": np.log(state.sigma2)} if family == "gaussian" else {})
 

@@ -180,7 +180,8 @@ def _fit(
     from knockgraph.cli.console import progress_bar
     from knockgraph.cli.running import RunOptions
     from knockgraph.pathway.fitting import fit_pathway
-    from knockgraph.pathway.ranking import name_pathways, rank_pathways
+    from knockgraph.pathway.ranking import rank_pathways
+    from knockgraph.pathway.sources import name_pathways
     from knockgraph.pathway.storage import fit_bytes
     from knockgraph.reports.writing import report_html
 

@@ -19,7 +19,7 @@ from knockgraph.pathway.matrices import (
     moral_weights,
     weight_matrices,
 )
-from knockgraph.pathway.structure import read_pathway
+from knockgraph.pathway.sources import read_pathway
 
 
 def _read(source: GraphSource) -> Graph:

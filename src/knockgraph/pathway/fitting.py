@@ -17,10 +17,12 @@ from knockgraph.pathway.separation import refuse_separation, separating_genes
 from knockgraph.pathway.sheet import Data
 from knockgraph.pathway.significance import RESAMPLES, pathway_test, wiring_test
 from knockgraph.pathway.solving import core_form, hold, solve
-from knockgraph.pathway.structure import read_pathway
+from knockgraph.pathway.sources import read_one_pathway
 from knockgraph.pathway.study import Study, prepare_study, read_phenotype
 from knockgraph.pathway.validation import check_folds, cross_validate
 from knockgraph.running import Run, one_blas_thread
+
+SKEWED = 2.0
 
 
 def fit_pathway(
@@ -110,7 +112,7 @@ def fit_pathway(
     """
     given = {"response": response, "covariates": covariates, "family": family, "model": model}
     request, run = read_request(seed, threads, given | options)
-    graph = read_pathway(graph)
+    graph = read_one_pathway(graph)
     sheet, phenotype = read_phenotype(data, [graph], request)
     with one_blas_thread:
         return fit_study(prepare_study(sheet, phenotype, graph, request), request, run)
@@ -174,5 +176,10 @@ def _check_design(problem: Problem, design: Design, request: Request) -> list[st
         warnings.append(
             f"The outcome is separated by {listing(genes)}: the two classes do not overlap there. "
             "Only the prior keeps the effects finite."
+        )
+    if np.nanmin(problem.expression) >= 0 and np.median((problem.genes**3).mean(axis=0)) > SKEWED:
+        warnings.append(
+            "The genes are as skewed as raw counts or intensities, so a few samples will dominate. "
+            "Normalise them and take logarithms first."
         )
     return warnings

@@ -1,31 +1,24 @@
 """Many pathways against one response, ranked, with false discovery control."""
 
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knockgraph.errors import InputError, listing
-from knockgraph.graphs.edge_table import HEADINGS, table_graph
 from knockgraph.graphs.graph import Graph
-from knockgraph.graphs.reading import GraphSource, suffix_of
 from knockgraph.pathway.fit import PathwayFit, PathwayRanking
 from knockgraph.pathway.fitting import fit_study
-from knockgraph.pathway.matrices import Index
 from knockgraph.pathway.request import Request, read_request
 from knockgraph.pathway.sheet import Data
 from knockgraph.pathway.significance import RESAMPLES, pathway_test
-from knockgraph.pathway.structure import read_pathway
+from knockgraph.pathway.sources import name_pathways, read_pathway
 from knockgraph.pathway.study import Study, prepare_study, read_phenotype
 from knockgraph.running import Run
-from knockgraph.tables.reading import Table, read_table
 
-TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 PROMISING = 0.01
 RESAMPLES_PER_PATHWAY = 100
 COLUMNS = [
@@ -88,52 +81,6 @@ def rank_pathways(
     if warned := [name for name, fit in fits.items() if fit.warnings]:
         notes.append(f"Fitted alone, these pathways show warnings: {listing(warned)}.")
     return PathwayRanking(phenotype.response, _table(results), fits, tuple(notes))
-
-
-def name_pathways(graphs: Any) -> dict[str, GraphSource]:
-    """Each pathway in a mapping, a list, a folder or a table, by name."""
-    if isinstance(graphs, Mapping):
-        named = [(str(name), source) for name, source in graphs.items()]
-    else:
-        one = isinstance(graphs, str | os.PathLike | pd.DataFrame) or not isinstance(
-            graphs, Iterable
-        )
-        sources = enumerate([graphs] if one else graphs, 1)
-        named = [pair for number, source in sources for pair in _named(source, number)]
-    if not named:
-        raise InputError("There are no pathways. Give graph files, or a folder that holds some.")
-    found: dict[str, GraphSource] = {}
-    for name, source in named:
-        if name in found:
-            raise InputError(f"Two pathways are named {name!r}. Rename one of them.")
-        found[name] = source
-    return found
-
-
-def _named(source: Any, number: int) -> list[tuple[str, GraphSource]]:
-    is_path = isinstance(source, str | os.PathLike) and os.path.exists(source)  # noqa: PTH110
-    if is_path and Path(source).is_dir():
-        files = sorted(file for file in Path(source).iterdir() if not file.name.startswith("."))
-        return [pair for file in files if file.is_file() for pair in _named(file, number)]
-    if isinstance(source, pd.DataFrame) or (is_path and suffix_of(source) in TABLES):
-        table = read_table(source, expect=HEADINGS, name="The edge table")
-        if column := table.find("pathway"):
-            names = pd.Series(table.text(column))
-            if (names == "").any():
-                place = table.place(int((names == "").argmax()))
-                raise InputError(f"{place}: the edge has no pathway. Fill in {column!r}.")
-            groups = names.groupby(names, sort=False).indices
-            return [(name, table_graph(_some_rows(table, rows))) for name, rows in groups.items()]
-    name = Path(Path(source).name.removesuffix(".gz")).stem if is_path else f"pathway {number}"
-    return [(name, source)]
-
-
-def _some_rows(table: Table, rows: Index) -> Table:
-    cells = tuple(
-        column.iloc[rows] if isinstance(column, pd.Series) else [column[row] for row in rows]
-        for column in table.cells
-    )
-    return replace(table, cells=cells, lines=[table.lines[row] for row in rows])
 
 
 def _attempt(step: Any, source: Any) -> Any:

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from knockgraph.data.headings import names_gene_detail
 from knockgraph.errors import InputError, did_you_mean, listing
 from knockgraph.pathway.matrices import Array, Index
 from knockgraph.tables.cells import fold
@@ -66,9 +67,16 @@ class Sheet:
 
     def column(self, name: str) -> Column:
         """The column of that name, or of that name in another case."""
-        for table, rows in zip(self.tables, self.rows, strict=True):
-            if name in table.columns:
-                return Column(table, name, rows)
+        holders = zip(self.tables, self.rows, strict=True)
+        copies = [Column(table, name, rows) for table, rows in holders if name in table.columns]
+        for other in copies[1:]:
+            if list(map(fold, other.text())) != list(map(fold, copies[0].text())):
+                raise InputError(
+                    f"{copies[0].table.name} and {other.table.name} both have a column {name!r}, "
+                    "and they differ. Keep it in one of them."
+                )
+        if copies:
+            return copies[0]
         if found := find_column(name, self.columns):
             return self.column(found)
         raise InputError(
@@ -117,9 +125,7 @@ def open_sheet(
         tables.append(_upright(table, genes, columns))
     first = tables[0]
     rows = np.arange(first.n_rows)
-    named = (
-        first.text(k) for k in _naming_columns(first, genes) if not first.is_numeric(k)
-    )
+    named = (first.text(k) for k in _naming_columns(first, genes) if not first.is_numeric(k))
     names = next((cells for cells in named if len(set(cells)) == len(cells)), map(str, rows + 1))
     joined = Sheet((first,), (rows,), tuple(names), first.notes)
     for table in tables[1:]:
@@ -139,7 +145,8 @@ def _upright(table: Table, genes: Collection[str], columns: Collection[str]) -> 
     key = max(down, key=down.__getitem__, default=None)
     if key is None or down[key] <= across:
         return table
-    samples = [k for k in range(key + 1, len(table.columns)) if table.is_numeric(k)]
+    after = [k for k, name in enumerate(table.columns) if k > key and not names_gene_detail(name)]
+    samples = [k for k in after if table.is_numeric(k)]
     cells = pd.DataFrame({k: table.cells[k] for k in samples}).T
     return replace(
         table,

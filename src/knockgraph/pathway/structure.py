@@ -1,6 +1,5 @@
 """A pathway made ready for the model: led to its response, pruned, and turned into priors."""
 
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,13 +11,11 @@ from scipy.sparse.csgraph import connected_components
 from knockgraph.errors import InputError, listing
 from knockgraph.graphs.dag import find_cycle
 from knockgraph.graphs.graph import Edge, Graph
-from knockgraph.graphs.reading import GraphSource, read_graph, suffix_of
 from knockgraph.pathway.matrices import (
     LAPLACIANS,
     Array,
     Index,
     Mask,
-    check_edges,
     merge_common_causes,
     moral_weights,
     upstream,
@@ -26,7 +23,6 @@ from knockgraph.pathway.matrices import (
 )
 
 MAX_EDGES = 20_000
-EXPORTED = (".xml", ".kgml", ".gpml", ".graphml", ".sif", ".dot", ".gv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +78,6 @@ class Pathway:
         arrows = self.arrows.copy()
         arrows[source, target] = 0
         return replace(self, arrows=arrows)
-
-
-def read_pathway(source: GraphSource) -> Graph:
-    """Read a graph. In a list a self-loop is a slip, but pathway databases export them freely."""
-    graph = read_graph(source)
-    loops = [edge.source for edge in graph.edges if edge.source == edge.target]
-    if loops and isinstance(source, str | os.PathLike) and suffix_of(source) in EXPORTED:
-        edges = tuple(edge for edge in graph.edges if edge.source != edge.target)
-        note = f"Self-loops mean nothing to the model, and were left out: {listing(loops)}."
-        graph = Graph(graph.nodes, edges, (*graph.notes, note))
-    check_edges(graph)
-    return graph
 
 
 def lead_to_response(graph: Graph, response: str) -> tuple[Graph, tuple[str, ...]]:

@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from knockgraph.data.headings import gene_behind_date
 from knockgraph.errors import InputError, did_you_mean, listing
 from knockgraph.graphs.graph import Graph
 from knockgraph.pathway.families import Family
@@ -22,8 +23,6 @@ from knockgraph.tables.cells import heading
 MIN_SAMPLES = 5
 MAX_CELLS = 200_000_000
 LARGEST = 1e100
-
-_DATE = re.compile(r"\d\d?-(mar|sep|oct|dec)|(mar|sep|oct|dec)-\d\d|\d{4}-\d\d-\d\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -284,6 +283,6 @@ def _near_misses(genes: Collection[str], sheet: Sheet) -> list[str]:
     keys = {gene: re.sub(r"\W", "", heading(gene)) for gene in genes}
     if near := [f"{gene} as {plain[key]}" for gene, key in keys.items() if key in plain]:
         warnings.append(f"The data may have these genes under other names: {listing(near, 3)}.")
-    if dates := [name for name in [*sheet.columns, *genes] if _DATE.fullmatch(name)]:
+    if dates := [name for name in [*sheet.columns, *genes] if gene_behind_date(name)]:
         warnings.append(f"Excel may have turned gene names into the dates {listing(dates, 3)}.")
     return warnings

@@ -1,0 +1,91 @@
+"""Prediction, and saved fits."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import knockgraph as kg
+from benchmarks.pathway_simulation import LIVER
+from knockgraph.pathway.storage import parse_fit
+
+SAVED = Path(__file__).parent / "saved" / "fit_version_1.json"
+REPEATED = {"covariates": ["dose", "group"], "subject": "subject"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"response": "y_group", "group": "group", "subject": "subject", "time": "time"},
+        {"response": "y_binary", "model": "literal", "tests": True},
+        {"response": "y_count", "select": "lasso", "model": "proper", "overdispersion": True},
+        {"response": "y_subject", "model": "bayes", "draws": 20, **REPEATED},
+    ],
+    ids=lambda options: options["response"],
+)
+def test_a_saved_fit_is_restored_whole_and_predicts_its_fitted_values(liver, tmp_path, options):
+    fit = kg.fit_pathway(liver, LIVER, **options)
+    fit.save(tmp_path / "fit.json")
+    fit.save(tmp_path / "fit.json")
+    loaded = kg.load(tmp_path / "fit.json")
+    assert loaded == fit and loaded.summary() == fit.summary()
+    assert loaded.predict(liver).tolist() == approx(fit.residuals["fitted"].tolist())
+
+
+def test_new_samples_are_scaled_as_the_old_ones_were(liver):
+    fit = kg.fit_pathway(liver, LIVER, "y_subject", **REPEATED)
+    one = liver.iloc[[17], ::-1].drop(columns="y_subject")
+    assert fit.predict(one).to_dict() == approx({17: fit.samples[17].fitted})
+    own = fit.intercepts[0].values[str(one["subject"].item())]
+    for stranger in one.assign(subject=999), one.drop(columns="subject"):
+        assert fit.predict(stranger).item() == approx(fit.samples[17].fitted - own)
+    assert np.isnan(fit.predict(one.assign(dose=np.nan)).item())
+    with pytest.raises(kg.InputError, match="never seen the level 'E'"):
+        fit.predict(one.assign(group="E"))
+    with pytest.raises(kg.InputError, match="lacks 'Lbp'"):
+        fit.predict(one.drop(columns="Lbp"))
+
+
+def test_the_first_format_still_opens(liver):
+    fit = kg.load(SAVED)
+    recorded = [sample["fitted"] for sample in json.loads(SAVED.read_bytes())["fit"]["samples"]]
+    assert fit.predict(liver.iloc[::5]).tolist() == approx(recorded)
+    assert set(fit.tables()) >= {"genes", "tests", "cross_validation", "selected_edges"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda saved: saved.update(version=2), "newer knockgraph"),
+        (lambda saved: saved.update(format="other"), "not a pathway fit"),
+        (lambda saved: saved["fit"].pop("tau"), "missing required field"),
+        (lambda saved: saved["fit"].update(family="gamma"), "damaged"),
+        (lambda saved: saved["fit"]["gene_effects"].pop(), "damaged"),
+        (lambda saved: saved["fit"]["fixed_effects"].pop(), "covariates"),
+        (lambda saved: saved["fit"]["gene_effects"][0].update(sd=0), "genes"),
+        (lambda saved: saved["fit"]["edge_effects"][0].update(source="?"), "interactions"),
+        (lambda saved: saved["fit"]["groups"]["deviations"]["A"].pop(), "groups"),
+    ],
+)
+def test_a_damaged_or_newer_fit_is_refused(damage, message):
+    saved = json.loads(SAVED.read_bytes())
+    damage(saved)
+    with pytest.raises(kg.InputError, match=message):
+        parse_fit(json.dumps(saved).encode(), "fit.json")
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\xfe", SAVED.read_bytes()[:900], b"[" * 10**6], ids=len
+)
+def test_what_is_not_whole_json_is_refused(content):
+    with pytest.raises(kg.InputError, match="damaged"):
+        parse_fit(content, "fit.json")
+
+
+def test_saving_never_replaces_another_file(tmp_path):
+    (tmp_path / "notes.json").write_text("mine")
+    with pytest.raises(kg.InputError, match="already there"):
+        kg.load(SAVED).save(tmp_path / "notes.json")
+    assert (tmp_path / "notes.json").read_text() == "mine"
