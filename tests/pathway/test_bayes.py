@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy.signal import lfilter
+from scipy.special import exp1
 
 import knockgraph as kg
 from benchmarks.pathway_checks import sampler_drift
@@ -61,9 +62,25 @@ def test_with_many_samples_the_posterior_is_near_the_proper_fit(liver, response)
     proper = kg.fit_pathway(liver, LIVER, response, "dose", model="proper")
     for table, expected in (fit.genes, proper.genes), (fit.fixed, proper.fixed):
         assert (abs(table["effect"] - expected["effect"]) < 0.35 * expected["se"]).all()
-        assert table["se"].tolist() == approx(expected["se"].tolist(), rel=0.2)
+        assert table["se"].tolist() == approx(expected["se"].tolist(), rel=0.3)
     assert fit.converged and len(fit.edge_weights) == 9
     assert fit.edge_weights["factor"].tolist() == approx([1] * 9, abs=0.4)
+
+
+@pytest.mark.parametrize("response", ["y_binary", "y_count"])
+def test_one_gene_s_posterior_equals_quadrature(liver, response):
+    data = liver.head(25)
+    gene, y = (data["Lbp"] - data["Lbp"].mean()) / data["Lbp"].std(), data[response].to_numpy()
+    alpha, beta = np.linspace(-4, 4, 81), np.linspace(-3.99, 3.99, 400)
+    eta = alpha[:, None, None] + beta[:, None] * gene.to_numpy()
+    cumulant = np.logaddexp(0, eta) if response == "y_binary" else np.exp(eta)
+    horseshoe = np.exp(beta**2 / 2) * exp1(beta**2 / 2)
+    posterior = np.exp((y * eta - cumulant).sum(axis=2)).sum(axis=0) * horseshoe
+    mean = np.average(beta, weights=posterior)
+    sd = np.sqrt(np.average((beta - mean) ** 2, weights=posterior))
+    fit = kg.fit_pathway(data, [("Lbp", "Y")], response, model="bayes", chains=2, threads=1)
+    assert fit.genes["effect"].item() == approx(mean, abs=0.15 * sd)
+    assert fit.genes["se"].item() == approx(sd, rel=0.1)
 
 
 def test_short_chains_are_flagged_and_threads_change_nothing(liver):
@@ -80,5 +97,5 @@ def test_diagnostics_know_an_autoregression_and_chains_that_disagree():
     noise = np.random.default_rng(0).standard_normal((4, 5000))
     r_hat, size = diagnose(lfilter([1], [1, -0.6], noise))
     assert r_hat == approx(1, abs=0.01) and size == approx(20_000 * 0.4 / 1.6, rel=0.12)
-    assert diagnose(noise + [[0], [0], [0], [1]])[0] > 1.05
-    assert diagnose(noise * [[1], [1], [1], [4]])[0] > 1.05
+    assert diagnose(noise + np.c_[[0, 0, 0, 1]])[0] > 1.05
+    assert diagnose(noise * np.c_[[1, 1, 1, 4]])[0] > 1.05

@@ -28,7 +28,7 @@ def test_a_fit_writes_its_tables_and_predicts_from_its_file(tmp_path, capsys):
         "--folds",
         "2",
     ]
-    assert run(DATA, "--graph", EDGES, *options, "-o", tmp_path / "fit") == 0
+    assert run(DATA, "--graph", EDGES, *options.split(), "-o", tmp_path / "fit") == 0
     printed = capsys.readouterr().out
     assert "Formula: y_binary ~ dose + group + pathway" in printed
     assert "Does the pathway matter?" in printed and "Cross-validated log loss" in printed

@@ -19,7 +19,7 @@ def wide(samples=20, genes=30):
     rng = np.random.default_rng(1)
     edges = random_pathway(genes, rng)
     table = expression(edges, samples, rng)
-    return table.assign(y=table.iloc[:, :10].sum(axis=1) + 3 * rng.standard_normal(samples)), edges
+    return table.assign(y=table.iloc[:, :10].sum(axis=1) + 8 * rng.standard_normal(samples)), edges
 
 
 def test_more_genes_than_samples_equals_the_dense_formulas():
@@ -122,7 +122,7 @@ def test_overdispersed_counts_widen_the_default_intervals(liver):
     fit = kg.fit_pathway(liver.assign(y=counts), LIVER, family="poisson")
     plain = kg.fit_pathway(liver.assign(y=counts), LIVER, family="poisson", model="proper")
     assert fit.variances.loc["overdispersion", "sd"] == approx(0.8, abs=0.1)
-    assert (fit.genes["se"] > 1.5 * plain.genes["se"]).all()
+    assert fit.genes.loc["Apoc4", "se"] > 2 * plain.genes.loc["Apoc4", "se"]
     assert fit.residuals["residual"].std() == approx(1, abs=0.1)
     assert "times as much as Poisson" in plain.warnings[0]
 

@@ -75,7 +75,9 @@ def test_the_group_lasso_finds_the_path_that_acts():
     edges += [(f"{arm}3", "Y") for arm in "abc"]
     table = expression(edges, 200, np.random.default_rng(0))
     table["y"] = table[["b1", "b3"]].sum(axis=1) + np.random.default_rng(1).standard_normal(200)
-    fit = kg.fit_pathway(table.drop(columns="b2"), edges, select="paths")
+    table = table.drop(columns="b2")
+    assert kg.fit_pathway(table, edges, select="paths").selection.paths[0] == ("b1", "b2", "b3")
+    fit = kg.fit_pathway(table, edges, select="paths", penalty=0.2)
     assert fit.selection.paths == (("b1", "b2", "b3"),)
     assert reduced(fit).to_numpy().tolist() == [["b1", "b2"], ["b2", "b3"], ["b3", "y"]]
     assert fit.selected_genes.query("effect != 0").index.tolist() == ["b1", "b3"]

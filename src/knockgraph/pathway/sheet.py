@@ -121,7 +121,7 @@ def open_sheet(
     for number, source in enumerate(sources):
         name = "The DataFrame" if len(sources) == 1 else f"DataFrame {number + 1}"
         sheet = None if number else worksheet
-        table = read_table(source, expect=(*columns, *genes), sheet=sheet, name=name)
+        table = read_table(source, expect=columns, sheet=sheet, name=name)
         tables.append(_upright(table, genes, columns))
     first = tables[0]
     rows = np.arange(first.n_rows)
