@@ -17,17 +17,7 @@ def run(*arguments):
 
 
 def test_a_fit_writes_its_tables_and_predicts_from_its_file(tmp_path, capsys):
-    options = [
-        "--response",
-        "y_binary",
-        "--covariates",
-        "dose",
-        "group",
-        "--select",
-        "paths",
-        "--folds",
-        "2",
-    ]
+    options = "--response y_binary --covariates dose group --select paths --folds 2"
     assert run(DATA, "--graph", EDGES, *options.split(), "-o", tmp_path / "fit") == 0
     printed = capsys.readouterr().out
     assert "Formula: y_binary ~ dose + group + pathway" in printed
