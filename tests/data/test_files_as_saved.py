@@ -35,6 +35,7 @@ FORMS = {
     "comments": "# made by a script\n# in two, or three, steps\n" + CLEAN + "# end\n",
     "empty rows": "\n".join([*LINES[:5], ",,,,", "  ", *LINES[5:], "", ""]),
     "empty columns": "\n".join(f",{line},," for line in LINES),
+    "units": "\n".join([LINES[0], ",[AU],[AU],(ng/ml),-", *LINES[1:]]),
     "header again": "\n".join([*LINES[:9], LINES[0], *LINES[9:]]),
     "total row": CLEAN + "Total,201.5,190.2,203.1,188.8\n",
     "footnote": CLEAN + "Values are in arbitrary units\n",

@@ -79,3 +79,5 @@ def test_genes_named_by_numbers(tmp_path):
 def test_a_column_of_perturbed_genes_is_not_a_list_of_genes():
     one_row_each = SCREEN[:4].rename(columns={"target": "gene"})
     assert kg.read(one_row_each).variables == tuple(VALUES)
+    measured = VALUES.rename(columns={"STAT1": "protein"})
+    assert kg.read(measured).variables == tuple(measured)

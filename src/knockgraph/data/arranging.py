@@ -18,7 +18,7 @@ from knockgraph.data.headings import names_gene_detail, names_genes, names_label
 from knockgraph.data.source import Request, Source, Words, distinct_names
 from knockgraph.data.storage import Beside, Sliced, Stacked, select, transpose
 from knockgraph.errors import InputError, listing
-from knockgraph.tables.cells import fold, looks_numeric
+from knockgraph.tables.cells import fold, heading, looks_numeric
 from knockgraph.tables.layout import file_format, open_grid
 from knockgraph.tables.reading import find_column, mostly_numeric
 from knockgraph.tables.text import existing_file
@@ -32,7 +32,7 @@ _EXTENSIONS = re.compile(
 
 
 def open_source(given: object, request: Request, sample_names: set[str]) -> Source:
-    """One input or a list of them. ``sample_names`` are the folded cells of the sample sheet."""
+    """One input or a list of them. ``sample_names`` are those that the sample sheet knows."""
     inputs = list(given) if isinstance(given, list | tuple) else [given]
     if not inputs:
         raise InputError("The list of files is empty. If it came from a pattern, none matched.")
@@ -78,23 +78,25 @@ def _refuse_options(name: str, request: Request, *options: str) -> None:
 
 
 def _gene_column(source: Source) -> str:
-    return next(filter(names_genes, source.columns[:3]), source.columns[0])
+    """The column that would name the genes, if they are in rows."""
+    headed = (name for name in source.columns if names_genes(name) and source.text.get(name))
+    return next(headed, source.columns[0])
 
 
 def _has_genes_in_rows(source: Source, request: Request, sample_names: set[str]) -> bool:
     if request.genes_in_rows is not None or source.all_genes or not source.columns:
         return bool(request.genes_in_rows and source.columns)
-    headings = set(map(fold, source.numeric))
     name = _gene_column(source)
     genes = source.text.get(name)
-    has_labels = request.targets and find_column(request.targets, source.columns)
-    if genes is None or has_labels:
+    if genes is None or (request.targets and find_column(request.targets, source.columns)):
         return False
-    listed = set(map(fold, genes.counts))
+    headings, listed = set(map(heading, source.columns)), set(map(heading, genes.counts))
     if request.has_samples:
-        return len(headings & sample_names) > max(len(listed & sample_names), len(headings) / 2)
-    # A column "gene" may also say which gene was perturbed: then it repeats, or names columns.
-    return names_genes(name) and 2 * len(listed) > source.n_rows and not listed & headings
+        return len(headings & sample_names) > max(len(listed & sample_names), len(headings) / 3)
+    # A column "protein" may be a measurement, and a column "gene" may say what was perturbed.
+    is_measured = mostly_numeric(genes.values[:100]) and not re.search("id|entrez", name.casefold())
+    is_labels = 2 * len(listed) <= source.n_rows or listed & {*headings, "control"}
+    return names_genes(name) and not (is_measured or is_labels)
 
 
 def _turn(source: Source, request: Request) -> Source:
@@ -102,8 +104,12 @@ def _turn(source: Source, request: Request) -> Source:
     if source.all_genes:
         raise InputError(f"{source.name}: the genes_in_rows option is only for tables.")
     gene_column = _gene_column(source)
-    if any(looks_numeric(gene) and "." in gene for gene in source.words(gene_column).values[:1]):
-        raise InputError(f"{source.name}: the first column holds values. Put the genes there.")
+    listed = _cells(source, gene_column)
+    if not any(listed) or (looks_numeric(listed[0]) and not listed[0].isdecimal()):
+        raise InputError(
+            f"{source.name}: {gene_column!r} should name the genes, but starts with {listed[0]!r}. "
+            "Put their names in the first column."
+        )
     skipped = {gene_column, *filter(request.ignores, source.columns)}
     skipped |= set(filter(names_gene_detail, source.columns))
     in_text = [
@@ -116,7 +122,7 @@ def _turn(source: Source, request: Request) -> Source:
     if not samples:
         raise InputError(f"{source.name} has no column of numbers beside the names of the genes.")
     store = Beside([source.store, *(Sliced(source.numbers(name)[:, None]) for name in in_text)])
-    genes, repeated = distinct_names(_cells(source, gene_column))
+    genes, repeated = distinct_names(listed, unnamed="row")
     written = {new: name for name, copies in source.repeated.items() for new in copies}
     headings = Words.of([written.get(name, name) for name in samples])
     text: dict[str, Words | None] = dict.fromkeys(set(source.columns) - {*samples, *genes})

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,13 @@ Discrete = bool | Collection[str] | None
 States = tuple[str, ...]
 
 
+class Coded(NamedTuple):
+    """A discrete column: its states, and each row's position among them or NaN."""
+
+    states: States
+    codes: NDArray[np.int8 | np.float32]
+
+
 @dataclass(frozen=True, eq=False)
 class Variables:
     """The columns that are learned, and why the others are not.
@@ -41,6 +49,7 @@ class Variables:
     names: list[str]
     states: list[States | None]
     store: Store
+    continuous_store: Store
     profile: Profile
     gaps: list[int]
     is_constant: list[bool]
@@ -75,7 +84,9 @@ def choose_variables(source: Source, roles: Roles, spare_labels: Collection[str]
     left_out = {}
     if not source.all_genes:
         left_out = _by_heading(source, [name for name in candidates if name not in forced])
-        left_out |= dict.fromkeys(filter(candidates.__contains__, spare_labels), "labels")
+        left_out |= dict.fromkeys(
+            [name for name in spare_labels if name in source.columns], "labels"
+        )
     candidates = [name for name in candidates if name not in left_out]
     _check_candidates(source, candidates)
 
@@ -100,16 +111,20 @@ def choose_variables(source: Source, roles: Roles, spare_labels: Collection[str]
         is_levels = find_levels(seen, len(worded))
     else:
         is_levels = np.array([_is_stated(name, discrete) for name in numeric], dtype=bool)
-    coded = _code_levels(source, numeric, store, is_levels)
+    coded = _code_levels(source, numeric, store, seen, is_levels)
     coded |= {name: _code_words(source, name, words, discrete) for name, words in worded.items()}
     gaps = dict(zip(numeric, source.n_rows - seen.present, strict=True))
-    gaps |= {name: np.isnan(coded[name][1]).sum() for name in worded}
+    gaps |= {name: np.isnan(coded[name].codes).sum() for name in worded}
     constant = set(compress(numeric, seen.low == seen.high))
-    constant |= {name for name in worded if len(np.unique(_present(coded[name][1]))) < 2}
+    constant |= {
+        name for name in worded if not np.nanmin(coded[name].codes) < np.nanmax(coded[name].codes)
+    }
+    continuous_store = select(store, np.flatnonzero(~is_levels))
     return Variables(
         names=names,
-        states=[coded[name][0] if name in coded else None for name in names],
-        store=_assemble(names, select(store, np.flatnonzero(~is_levels)), coded),
+        states=[coded[name].states if name in coded else None for name in names],
+        store=_assemble(names, continuous_store, coded),
+        continuous_store=continuous_store,
         profile=seen.of(~is_levels),
         gaps=[int(gaps[name]) for name in names],
         is_constant=[name in constant for name in names],
@@ -164,7 +179,7 @@ def _convert_numbers(
 ) -> tuple[Source, dict[str, Words]]:
     """Move numbers that came as text into the store, and return the columns of real words."""
     text = {name: source.words(name) for name in candidates if name not in source.position}
-    wordy = [name for name, words in text.items() if not _is_numbers(words)]
+    wordy = {name for name, words in text.items() if not _is_numbers(words)}
     # Among columns of states, "<5" and "12+" are states too. Elsewhere they are slips.
     among_states = 2 * len(wordy) >= len(candidates)
     converted: dict[str, Floats] = {}
@@ -191,13 +206,13 @@ def _convert_numbers(
 def _is_numbers(words: Words) -> bool:
     values = list(words.counts)[:1000]
     has_number = any(map(looks_numeric, values))
-    rows = [words.values[code] for code in words.codes[:: max(1, len(words.codes) // 1000)]]
+    rows = (words.values[code] for code in words.codes[:: max(1, len(words.codes) // 1000)])
     return all(map(is_gap, values)) or (has_number and mostly_numeric(rows))
 
 
 def _check_finite(source: Source, numeric: list[str], store: Store, seen: Profile) -> None:
     for k in np.flatnonzero((seen.low < -LARGEST_VALUE) | (seen.high > LARGEST_VALUE))[:1]:
-        values = columns_of(store, [k])[:, 0]
+        values = columns_of(store, [k])[0].astype(np.float64)
         row = int(np.argmax(np.abs(values) > LARGEST_VALUE))
         cause = " It may be the logarithm of zero: use log(1 + x)." * bool(values[row] == -np.inf)
         raise InputError(
@@ -251,22 +266,30 @@ def _too_many_states(source: Source, name: str, count: int) -> InputError:
 
 
 def _code_levels(
-    source: Source, numeric: list[str], store: Store, is_levels: NDArray[np.bool_]
-) -> dict[str, tuple[States, Floats]]:
+    source: Source, numeric: list[str], store: Store, seen: Profile, is_levels: NDArray[np.bool_]
+) -> dict[str, Coded]:
     coded = {}
     columns = np.flatnonzero(is_levels)
-    for k, values in zip(columns, columns_of(store, columns).T.copy(), strict=True):
-        levels = np.unique(_present(values))
+    is_small = (seen.low > -1000) & (seen.high < 1000)
+    is_countable = seen.whole & (seen.present == source.n_rows) & is_small
+    for k, values in zip(columns, columns_of(store, columns), strict=True):
+        if is_countable[k]:  # counting is several times quicker than sorting
+            codes = np.subtract(values, int(seen.low[k]), dtype=np.intp, casting="unsafe")
+            occurs = np.bincount(codes) > 0
+            levels = seen.low[k] + np.flatnonzero(occurs)
+            codes = codes if occurs.all() else (np.cumsum(occurs) - 1)[codes]
+        else:
+            levels = np.unique(_present(values)) + 0.0
+            codes = np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
         if len(levels) > MAX_STATES:
             raise _too_many_states(source, numeric[k], len(levels))
-        values[:] = np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
-        coded[numeric[k]] = tuple(map(as_text, levels + 0.0)), values
+        coded[numeric[k]] = Coded(
+            tuple(map(as_text, levels)), codes.astype(np.int8 if is_countable[k] else np.float32)
+        )
     return coded
 
 
-def _code_words(
-    source: Source, name: str, words: Words, discrete: Discrete
-) -> tuple[States, Floats]:
+def _code_words(source: Source, name: str, words: Words, discrete: Discrete) -> Coded:
     if discrete is False:
         word = next(
             value for value in words.counts if to_number(value) is None or not is_gap(value)
@@ -284,8 +307,8 @@ def _code_words(
     if not words.ordered and (not words.declared or states == sorted(states)):
         states = order_states(states)
     position = {state: k for k, state in enumerate(states)}
-    values = np.array([position.get(value, np.nan) for value in words.values], float)[words.codes]
-    return tuple(states), values
+    codes = np.array([position.get(value, np.nan) for value in words.values], np.float32)
+    return Coded(tuple(states), codes[words.codes])
 
 
 def _merge_cases(words: Words) -> Words:
@@ -299,10 +322,10 @@ def _merge_cases(words: Words) -> Words:
     )
 
 
-def _assemble(names: list[str], store: Store, coded: dict[str, tuple[States, Floats]]) -> Store:
+def _assemble(names: list[str], store: Store, coded: dict[str, Coded]) -> Store:
     if not coded:
         return store
-    codes = np.array([values for _, values in coded.values()], dtype=np.float32).T
+    codes = np.array([column.codes for column in coded.values()]).T
     continuous = [name for name in names if name not in coded]
     position = {name: k for k, name in enumerate([*continuous, *coded])}
     return select(Beside([store, Sliced(codes)]), [position[name] for name in names])

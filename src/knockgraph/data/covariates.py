@@ -20,7 +20,9 @@ def nuisance_terms(
     terms = []
     for name in dict.fromkeys([*batches, *covariates]):
         words = source.words(name)
-        is_number = name not in batches and not words.declared and mostly_numeric(words.counts)
+        is_number = (
+            name not in batches and not words.declared and mostly_numeric(words.counts.keys())
+        )
         if is_number:
             values = source.numbers(name)
             gaps = ~np.isfinite(values)

@@ -63,7 +63,7 @@ def rows_of(store: Store) -> Rows:
     """A store's rows: in memory if they make one block, and otherwise left where they are."""
     rows, columns = store.shape
     if rows * columns <= BLOCK_VALUES:
-        return MemoryRows(dense(store.read(0, rows)).copy())
+        return MemoryRows(np.require(dense(store.read(0, rows)), requirements="O"))
     return StoredRows(store)
 
 

@@ -25,7 +25,7 @@ from knockgraph.tables.text import FilePath
 def frame_source(name: str, frame: pd.DataFrame, request: Request) -> Source:
     check_size(name, *frame.shape)
     index = index_columns(frame)
-    lists_genes = any(map(names_genes, column_names(frame)[:3]))
+    lists_genes = any(map(names_genes, column_names(frame)))
     if request.genes_in_rows and not (
         index or lists_genes or isinstance(frame.index, pd.RangeIndex)
     ):

@@ -11,9 +11,6 @@ from knockgraph.data.storage import Matrix, Store, pieces
 
 Floats = NDArray[np.float64]
 
-MOST_FOR_SUMS = 2000
-"""Beyond this many columns the sketch can show copies of a column, but not sums of several."""
-
 
 @dataclass(frozen=True, eq=False)
 class Profile:
@@ -24,117 +21,91 @@ class Profile:
     present, nonzero, at_high
         How many values there are, how many are not zero, and how many equal the highest.
     whole
-        Whether all are whole numbers. Only then are ``at_high`` and ``variance`` kept up.
-    sketch
-        A few random mixtures of the centred rows. A linear relation among the columns holds in
-        the sketch, and almost surely no other does.
+        Whether all are whole numbers. Only then are ``at_high`` and ``squares`` kept up.
     """
 
     present: Floats
     nonzero: Floats
+    at_high: Floats
+    total: Floats
+    squares: Floats
     low: Floats
     high: Floats
-    at_high: Floats
-    mean: Floats
-    variance: Floats
     whole: NDArray[np.bool_]
-    sketch: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.total / np.maximum(self.present, 1)
+
+    @property
+    def variance(self) -> Floats:
+        return self.squares / np.maximum(self.present, 1) - self.mean**2
 
     def of(self, columns: NDArray[Any] | list[int]) -> "Profile":
-        return Profile(**{name: values[..., columns] for name, values in vars(self).items()})
+        return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 
 @np.errstate(all="ignore")
 def profile(store: Store) -> Profile:
-    rows, width = store.shape
-    sums = _Sums(width, min(rows, 3 * width // 2 + 50 if width <= MOST_FOR_SUMS else 12))
-    for piece in pieces(store):
+    width = store.shape[1]
+    present, nonzero, at_high, total, squares = np.zeros((5, width))
+    low, high, whole = np.full(width, np.inf), np.full(width, -np.inf), np.ones(width, dtype=bool)
+    seen = Profile(present, nonzero, at_high, total, squares, low, high, whole)
+    for piece in pieces(store) if width else ():
         if sparse.issparse(piece):
-            sums.add_sparse(sparse.csr_array(piece, dtype=np.float64, copy=True))
+            _add_sparse(seen, sparse.csr_array(piece, dtype=np.float64, copy=True))
         else:
-            sums.add_dense(np.asarray(piece, dtype=np.float64))
-    present = rows - sums.gaps
-    mean = sums.total / np.maximum(present, 1)
-    return Profile(
-        present=present,
-        nonzero=sums.nonzero,
-        low=sums.low,
-        high=sums.high,
-        at_high=sums.at_high,
-        mean=mean,
-        variance=sums.squares / np.maximum(present, 1) - mean**2,
-        whole=sums.whole,
-        sketch=sums.mixed - (sums.mixed_ones[:, None] - sums.mixed_gaps) * mean,
-    )
+            _add_dense(seen, piece)
+    return seen
 
 
-class _Sums:
-    def __init__(self, width: int, mixtures: int) -> None:
-        self.gaps, self.nonzero, self.at_high, self.total, self.squares = np.zeros((5, width))
-        self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
-        self.whole = np.ones(width, dtype=bool)
-        self.mixed, self.mixed_gaps = np.zeros((2, mixtures, width))
-        self.mixed_ones = np.zeros(mixtures)
-        self._rows = 0
-        self._random = np.random.default_rng(0)
+def _widen(seen: Profile, low: Floats, high: Floats) -> None:
+    seen.at_high[high > seen.high] = 0
+    np.fmin(seen.low, low, out=seen.low)
+    np.fmax(seen.high, high, out=seen.high)
 
-    def _mixer(self, rows: int) -> Matrix:
-        """Deals the next rows out to the mixtures in turn, each with a random weight."""
-        mixtures = len(self.mixed)
-        weights = self._random.uniform(1, 2, rows) * self._random.choice([-1, 1], rows)
-        places = (self._rows + np.arange(rows)) % mixtures, np.arange(rows)
-        self._rows += rows
-        mixer = sparse.csr_array((weights, places), shape=(mixtures, rows))
-        self.mixed_ones += mixer.sum(axis=1)
-        return mixer
 
-    def _raise_high(self, high: Floats) -> None:
-        self.at_high[high > self.high] = 0
-        self.high = np.fmax(self.high, high)
+def _add_dense(seen: Profile, block: NDArray[Any]) -> None:
+    _widen(seen, np.fmin.reduce(block), np.fmax.reduce(block))
+    seen.present[:] += len(block)
+    total, filled = block.sum(axis=0, dtype=np.float64), block
+    if np.isnan(total).any():
+        gaps = np.isnan(block)
+        seen.present[:] -= _count(gaps)
+        filled = np.where(gaps, 0, block)
+        total = filled.sum(axis=0, dtype=np.float64)
+    seen.total[:] += total
+    seen.nonzero[:] += _count(filled != 0)
+    seen.whole[:] &= (filled[:4] == np.rint(filled[:4])).all(axis=0)
+    if seen.whole.any():
+        columns = slice(None) if seen.whole.mean() > 0.3 else np.flatnonzero(seen.whole)
+        part = filled[:, columns]
+        if part.dtype.kind == "f":
+            seen.whole[columns] &= (part == np.rint(part)).all(axis=0)
+        seen.squares[columns] += np.einsum("ij,ij->j", part, part, dtype=np.float64)
+        seen.at_high[columns] += _count(block[:, columns] == seen.high[columns])
 
-    def add_dense(self, block: Floats) -> None:
-        mixer = self._mixer(len(block))
-        self.low = np.fmin(self.low, np.fmin.reduce(block))
-        self._raise_high(np.fmax.reduce(block))
-        total, raw = block.sum(axis=0), block
-        if np.isnan(total).any():
-            gaps = np.isnan(block)
-            block = np.where(gaps, 0, block)
-            self.gaps += gaps.sum(axis=0)
-            self.mixed_gaps += mixer @ gaps
-            total = block.sum(axis=0)
-        self.total += total
-        self.nonzero += np.count_nonzero(block, axis=0) if self.nonzero.min(initial=99) < 99 else 0
-        self.mixed += mixer @ block
-        self.whole &= (block[:4] == np.rint(block[:4])).all(axis=0)
-        if self.whole.any():
-            columns = slice(None) if self.whole.mean() > 0.3 else np.flatnonzero(self.whole)
-            part = block[:, columns]
-            self.whole[columns] &= (part == np.rint(part)).all(axis=0)
-            self.squares[columns] += np.einsum("ij,ij->j", part, part)
-            self.at_high[columns] += (raw[:, columns] == self.high[columns]).sum(axis=0)
 
-    def add_sparse(self, block: Matrix) -> None:
-        block.sum_duplicates()
-        rows, width = block.shape
-        mixer = self._mixer(rows)
-        values, columns = block.data, block.indices.astype(np.intp)
-        zeros = rows - np.bincount(columns, minlength=width)
-        if (gaps := np.isnan(values)).any():
-            marks = sparse.csr_array((gaps.astype(float), block.indices, block.indptr), block.shape)
-            self.gaps += marks.sum(axis=0)
-            self.mixed_gaps += (mixer @ marks).toarray()
-            values, columns = values[~gaps], columns[~gaps]
-            block.data[gaps] = 0
-        low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
-        np.minimum.at(low, columns, values)
-        np.maximum.at(high, columns, values)
-        self.low = np.fmin(self.low, low)
-        self._raise_high(high)
-        self.total += np.bincount(columns, values, width)
-        self.nonzero += np.bincount(columns, values != 0, width)
-        self.mixed += (mixer @ block).toarray()
-        self.whole[columns[values != np.rint(values)]] = False
-        self.squares += np.bincount(columns, values * values, width)
-        self.at_high += np.bincount(columns, values == self.high[columns], width)
-        self.at_high += zeros * (self.high == 0)
+def _count(marks: NDArray[np.bool_]) -> NDArray[np.int32]:
+    return marks.view(np.uint8).sum(axis=0, dtype=np.int32)
+
+
+def _add_sparse(seen: Profile, block: Matrix) -> None:
+    block.sum_duplicates()
+    rows, width = block.shape
+    values, columns = block.data, block.indices.astype(np.intp)
+    zeros = rows - np.bincount(columns, minlength=width)
+    if (gaps := np.isnan(values)).any():
+        seen.present[:] -= np.bincount(columns[gaps], minlength=width)
+        values, columns = values[~gaps], columns[~gaps]
+    low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
+    np.minimum.at(low, columns, values)
+    np.maximum.at(high, columns, values)
+    _widen(seen, low, high)
+    seen.present[:] += rows
+    seen.total[:] += np.bincount(columns, values, width)
+    seen.nonzero[:] += np.bincount(columns, values != 0, width)
+    seen.whole[columns[values != np.rint(values)]] = False
+    seen.squares[:] += np.bincount(columns, values * values, width)
+    at_high = np.bincount(columns, values == seen.high[columns], width)
+    seen.at_high[:] += at_high + zeros * (seen.high == 0)

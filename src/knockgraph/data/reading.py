@@ -223,7 +223,9 @@ def _with_best_names(
 
 def _dataset(source: Source, roles: Roles, variables: Variables, labelling: Labelling) -> Dataset:
     targeted = {target.name for condition in labelling.conditions for target in condition.targets}
-    redundant, redundancy = find_redundant(variables.continuous, variables.profile, targeted)
+    redundant, redundancy = find_redundant(
+        variables.continuous, variables.continuous_store, variables.profile, targeted
+    )
     return Dataset(
         variables=tuple(variables.names),
         states=tuple(variables.states),

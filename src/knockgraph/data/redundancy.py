@@ -4,18 +4,20 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy import linalg, sparse
 
 from knockgraph.data.profile import Floats, Profile
+from knockgraph.data.storage import Matrix, Store, pieces
 from knockgraph.errors import listing
 
 # The share of variance that rounding to five digits can leave unexplained.
 _EXACT = 1e-8
 _MOST_SUMS = 20
+_WIDEST_FOR_SUMS = 2000
 
 
 def find_redundant(
-    names: Sequence[str], profile: Profile, targeted: Collection[str]
+    names: Sequence[str], store: Store, profile: Profile, targeted: Collection[str]
 ) -> tuple[list[str], list[str]]:
     """The continuous variables to leave isolated, and notes that name them.
 
@@ -25,8 +27,10 @@ def find_redundant(
     # Genes that are seen in a handful of rows can agree by chance.
     usable = (profile.low < profile.high) & (profile.nonzero >= np.where(profile.whole, 30, 10))
     columns = sorted(np.flatnonzero(usable), key=lambda k: (names[k] not in targeted, names[k]))
+    if len(columns) < 2:
+        return [], []
     ranked = [names[k] for k in columns]
-    sketch = profile.sketch[:, columns] / (profile.high - profile.low)[columns]
+    sketch = _sketch(store, profile)[:, columns] / (profile.high - profile.low)[columns]
     sketch /= np.maximum(np.linalg.norm(sketch, axis=0), 1e-300)
 
     original = _originals(sketch)
@@ -49,6 +53,34 @@ def find_redundant(
                 inert.append(ranked[rest[total]])
                 notes.append(f"{inert[-1]!r} is an exact sum of {parts}, so it is left isolated.")
     return inert, notes
+
+
+def _sketch(store: Store, profile: Profile) -> Floats:
+    """A few random mixtures of the centred rows, with gaps at the mean.
+
+    A linear relation among the columns holds in the sketch, and almost surely no other does.
+    """
+    rows, width = store.shape
+    mixtures = min(rows, 3 * width // 2 + 50 if width <= _WIDEST_FOR_SUMS else 12)
+    has_gaps = (profile.present < rows).any()
+    sketch, ones = np.zeros((mixtures, width)), np.zeros(mixtures)
+    random, start = np.random.default_rng(0), 0
+    for block in pieces(store):
+        own = np.arange(block.shape[0])
+        weights = random.uniform(1, 2, len(own)) * random.choice([-1, 1], len(own))
+        mixer = sparse.csr_array((weights, ((start + own) % mixtures, own)), (mixtures, len(own)))
+        mixed = mixer @ (_filled(block, profile.mean) if has_gaps else block)
+        sketch += mixed.toarray() if sparse.issparse(mixed) else mixed
+        ones += mixer.sum(axis=1)
+        start += len(own)
+    return sketch - np.outer(ones, profile.mean)
+
+
+def _filled(block: Matrix, means: Floats) -> Matrix:
+    if not sparse.issparse(block):
+        return np.where(np.isnan(block), means, block)
+    values = np.where(np.isnan(block.data), means[block.indices], block.data)
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
 
 
 def _originals(sketch: Floats) -> NDArray[np.intp]:

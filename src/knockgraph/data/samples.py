@@ -8,25 +8,37 @@ import numpy as np
 from knockgraph.data.source import Request, Source, Words
 from knockgraph.errors import InputError, did_you_mean, listing
 from knockgraph.tables.cells import as_text, fold, heading, to_number
-from knockgraph.tables.reading import Table, TableSource, read_table
+from knockgraph.tables.reading import Table, TableSource, find_column, read_table
 
 _HEADINGS = ("sample", "sample id", "sample name", "cell", "barcode")
 
 
 def open_samples(source: TableSource, targets: str | None) -> Table:
     expect = [*_HEADINGS, *filter(None, [targets])]
-    return read_table(source, expect=expect, name="The sample sheet")
+    sheet = read_table(source, expect=expect, name="The sample sheet")
+    if not sheet.n_rows:
+        raise InputError(f"{sheet.name} has no rows. Give it a row for each sample.")
+    return sheet
 
 
 def sample_names(sheet: Table | None) -> set[str]:
-    """Everything in the sheet that could name a sample, folded."""
-    if sheet is None:
-        return set()
-    return {fold(cell) for k in range(len(sheet.columns)) for cell in sheet.text(k)}
+    """Everything in the sheet that could name a sample, without case or separators."""
+    return set() if sheet is None else set().union(*_keys(sheet).values())
+
+
+def _keys(sheet: Table) -> dict[int, set[str]]:
+    """The names in each column that could identify the sheet's rows."""
+    return {
+        k: set(map(heading, cells))
+        for k, column in enumerate(sheet.columns)
+        if _names_rows(column, cells := sheet.text(k)) and 2 * len(set(cells)) > len(cells)
+    }
 
 
 def join_samples(source: Source, sheet: Table, request: Request) -> Source:
     """The source with the sheet's columns as annotations of its rows."""
+    if request.targets and not find_column(request.targets, [*source.text, *source.columns]):
+        sheet.require(request.targets)
     name, key = _shared_names(source, sheet)
     samples = source.words(name)
     row_of_sample = _rows_in_sheet(source, samples, sheet, key)
@@ -65,12 +77,7 @@ def _names_rows(column: str, cells: list[str]) -> bool:
 
 def _shared_names(source: Source, sheet: Table) -> tuple[str, int]:
     """The column of the data and the column of the sheet that have most names in common."""
-    keys = {
-        k: set(map(heading, cells))
-        for k, column in enumerate(sheet.columns)
-        if (cells := sheet.text(k)) and _names_rows(column, cells)
-        if 2 * len(set(cells)) > len(cells)
-    }
+    keys = _keys(sheet)
 
     def pairs() -> Iterator[tuple[int, bool, str, int]]:
         for name, words in source.text.items():

@@ -40,7 +40,7 @@ class Words:
             codes, values = column.cat.codes.to_numpy(), column.cat.categories
         else:
             try:
-                codes, values = pd.factorize(column.astype(object))
+                codes, values = pd.factorize(column)
             except TypeError:  # lists of targets
                 codes, values = pd.factorize(column.map(as_text))
         gap = [""] if (codes < 0).any() else []  # code -1 picks the last
@@ -105,9 +105,9 @@ class Request:
         return heading(name) in self._ignored
 
     def _lists_genes(self, name: str, position: int) -> bool:
-        if self.genes_in_rows is None:
-            return position < 3 and names_genes(name)
-        return self.genes_in_rows and (position == 0 or names_genes(name))
+        if self.genes_in_rows is False:
+            return False
+        return names_genes(name) or (position == 0 and bool(self.genes_in_rows))
 
     def is_text(self, name: str, position: int) -> bool:
         """Whether a column is taken as text, whatever it holds."""
@@ -180,7 +180,7 @@ class Source:
         """Any column as text."""
         if (words := self.text.get(name)) is not None:
             return words
-        return Words.of(columns_of(self.store, [self.position[name]])[:, 0])
+        return Words.of(columns_of(self.store, [self.position[name]])[0])
 
     def numbers(self, name: str, way_out: str = "") -> NDArray[np.float64]:
         """Any column as numbers."""
@@ -213,13 +213,15 @@ def check_size(name: str, rows: int, columns: int) -> None:
         )
 
 
-def distinct_names(names: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+def distinct_names(
+    names: Sequence[str], unnamed: str = "column"
+) -> tuple[list[str], dict[str, list[str]]]:
     """A name of its own for each column, and the new names of those that were repeated.
 
     >>> distinct_names(["", "TNF", "TNF"])
     (['column 1', 'TNF#1', 'TNF#2'], {'TNF': ['TNF#1', 'TNF#2']})
     """
-    filled = [name or f"column {k}" for k, name in enumerate(names, 1)]
+    filled = [name or f"{unnamed} {k}" for k, name in enumerate(names, 1)]
     counts = Counter(filled)
     repeated: dict[str, list[str]] = {name: [] for name, count in counts.items() if count > 1}
     for k, name in enumerate(filled):

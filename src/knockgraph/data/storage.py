@@ -52,12 +52,14 @@ def dense(matrix: Matrix) -> NDArray[np.float64]:
     return np.require(array, np.float64, ["C", "W"])
 
 
-def columns_of(store: Store, columns: Sequence[int] | NDArray[np.intp]) -> NDArray[np.float64]:
-    """Some whole columns, in memory."""
-    return dense(select(store, columns).read(0, store.shape[0]))
+def columns_of(store: Store, columns: Sequence[int] | NDArray[np.intp]) -> NDArray[Any]:
+    """Some whole columns in memory, one to a row, in the type that they are stored in."""
+    matrix = select(store, columns).read(0, store.shape[0])
+    return np.ascontiguousarray((matrix.toarray() if sparse.issparse(matrix) else matrix).T)
 
 
 def _join(parts: list[Matrix], axis: int) -> Matrix:
+    parts = [part for part in parts if part.shape[axis]] or parts[:1]
     if len(parts) == 1:
         return parts[0]
     if not any(map(sparse.issparse, parts)):
@@ -115,8 +117,23 @@ class FrameColumns:
         return len(self.frame), len(self.columns)
 
     def read(self, start: int, stop: int) -> Matrix:
-        rows = self.frame.iloc[start:stop].iloc[:, self.columns]
+        rows = self.frame.iloc[start:stop].iloc[:, self._indexer]
+        if self._is_plain:
+            return rows.to_numpy()
         return rows.to_numpy(dtype=np.float64, na_value=np.nan)
+
+    @cached_property
+    def _indexer(self) -> slice | list[int]:
+        """A slice where possible, as that gives a view."""
+        first = self.columns[0] if self.columns else 0
+        run = range(first, first + len(self.columns))
+        return slice(run.start, run.stop) if self.columns == list(run) else self.columns
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(
+            isinstance(dtype, np.dtype) for dtype in set(self.frame.dtypes.iloc[self.columns])
+        )
 
 
 @dataclass(frozen=True, eq=False)

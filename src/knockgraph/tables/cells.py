@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -59,13 +60,14 @@ def without_point(label: str) -> str:
     return re.sub(r"^(\d+)\.0$", r"\1", label)
 
 
+@lru_cache(maxsize=256)  # a name is judged by several rules in a row
 def heading(name: str) -> str:
     """A heading without its letter case, spacing and word separators.
 
     >>> heading("Guide_UMIs")
     'guideumis'
     """
-    return re.sub(r"[_.\-]", "", fold(name))
+    return fold(name).replace("_", "").replace(".", "").replace("-", "")
 
 
 def as_text(value: object) -> str:

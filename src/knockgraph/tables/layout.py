@@ -34,7 +34,8 @@ _OTHER_FORMATS = {
 }
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 _FRACTION = re.compile(r"\s*-?\d+[.,]\d+\s*")
-_RULE = re.compile(r"[-=_:\s]*(---|===|___)[-=_:\s]*|```\w*")
+_UNIT = re.compile(r"-|units?:?|\(\D+\)|\[\D+\]", re.IGNORECASE)
+_RULE = re.compile(r"[-=_:\s]+|```\w*")
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,12 @@ def _find_table(
     columns = [clean(cell) for cell in header]
     if len(columns) > 1:
         columns[0] = columns[0].removeprefix("# ")
-    if _lacks_corner(columns, [cells for _, cells in top[start + 1 :]]):
+    below = top[start + 1 :]
+    if below and all(map(_UNIT.fullmatch, _filled(below[0][1]))):
+        notes.append(f"{name}: skipped line {below.pop(0)[0]}, which gives units.")
+    if _lacks_corner(columns, [cells for _, cells in below]):
         columns.insert(0, "")
-    rows = _body(name, chain(top[start + 1 :], filled), header, len(columns), notes)
+    rows = _body(name, chain(below, filled), header, len(columns), notes)
     return Grid(name, columns, line, rows, separator, notes)
 
 
@@ -117,7 +121,7 @@ def take_rows(records: Iterator[Record], most_rows: int, most_cells: int) -> lis
 
 
 def _is_blank(cells: list[str]) -> bool:
-    return all(not cell.strip() or _RULE.fullmatch(cell[:200]) for cell in cells)
+    return all(not cell.strip() or _RULE.fullmatch(cell) for cell in cells)
 
 
 def _filled(cells: list[str]) -> list[str]:
@@ -131,7 +135,8 @@ def _is_remark(cells: list[str]) -> bool:
 
 def _header_position(rows: list[list[str]], expect: Collection[str]) -> int:
     """The first row that names most of the columns."""
-    sizes = [len(_filled(cells)) for cells in rows]
+    # Over row names and a single column, the empty corner is half of the header.
+    sizes = [len(_filled(cells)) + (len(cells) == 2 and not cells[0]) for cells in rows]
     plain = [k for k, cells in enumerate(rows) if not _is_remark(cells)] or [0]
     usual = sorted(sizes[k] for k in plain)[len(plain) * 3 // 4]
     wide = [k for k, size in enumerate(sizes) if size > usual / 2]
@@ -141,6 +146,8 @@ def _header_position(rows: list[list[str]], expect: Collection[str]) -> int:
             break  # the measurements have begun
         if sizes[k] > 1 and any(heading(cell.lstrip("# ")) in wanted for cell in rows[k]):
             return k
+    if len(rows[0]) == 1 and heading(rows[0][0]) in wanted and usual == 2:
+        return 0
     for k in wide:
         following = _filled(rows[k + 1]) if k + 1 < len(rows) else []
         header_follows = bool(following) and not any(map(looks_numeric, following[1:]))

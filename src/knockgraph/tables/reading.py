@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -130,7 +130,7 @@ def require_column(table: str, name: str, columns: Collection[str]) -> str:
     return found
 
 
-def mostly_numeric(cells: Collection[str]) -> bool:
+def mostly_numeric(cells: Iterable[str]) -> bool:
     """Whether no more cells hold words than hold numbers."""
     balance = 0
     for cell, count in Counter(cells).items():
