@@ -63,7 +63,7 @@ def test_nodes_that_only_one_graph_has():
     assert compare("A -> B -> C", "A -> B").shd == 1
     assert compare("A -> B -> C", "A -> B", shared_nodes=True).shd == 0
     with pytest.raises(InputError, match="share no node"):
-        compare("a -> b", "A -> B")
+        compare("X -> Y", "A -> B")
 
 
 def test_the_command(capsys):

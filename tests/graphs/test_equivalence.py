@@ -9,7 +9,13 @@ import pytest
 from scipy.stats import chisquare
 
 from knockgraph import InputError
-from knockgraph.graphs.classes import count_dags, equivalence_class, equivalent, member_of, sample_dags
+from knockgraph.graphs.classes import (
+    count_dags,
+    equivalence_class,
+    equivalent,
+    member_of,
+    sample_dags,
+)
 from knockgraph.graphs.counting import orientations
 from knockgraph.graphs.dag import descendants, find_cycle, topological_order
 from knockgraph.graphs.equivalence import explain_directions, extend_to_dag, pattern_of
@@ -138,7 +144,7 @@ def test_clique_picking_agrees_with_another_algorithm():
 
 def test_large_classes_are_counted_exactly():
     complete = list(combinations(range(60), 2))
-    assert count_dags(complete) == factorial(60)
+    assert count_dags(nx.complete_graph(60)) == count_dags(complete) == factorial(60)
     assert count_dags(complete[:-1]) == 2 * factorial(59) - factorial(58)
     assert count_dags([(k // 2, k) for k in range(2, 301)]) == 300
 

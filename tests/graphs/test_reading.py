@@ -68,6 +68,24 @@ def test_what_is_an_edge(read, text, expected):
     assert claims(read(text)) == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A pp B C\nC -1 D\n",
+        "A\tpp\tB\t\nA pp C\n\nC\tInhibits\tD",
+        '"A";"1";"B";"C"\n"C";"-1";"D";\n',
+        "Pathway\nSource,Interaction,Target\nA,1,B\nA,1,C\nC,-1,D\n",
+    ],
+)
+def test_sif_as_people_save_it(read, text):
+    graph = read(text, "PATHWAY.SIF")
+    assert claims(graph) == {"A -> B", "A -> C", "C -| D"} and len(graph.nodes) == 4
+
+
+def test_a_folder_stands_for_the_network_in_it(read, tmp_path):
+    assert read(samples.NETWORK_JSON, "network.json") == read_graph(tmp_path)
+
+
 def test_a_weight_that_is_a_sign_leaves_the_size_at_one(read):
     graph = read("source,target,weight\nA,B,-1\nB,C,0\nC,D,1\n")
     assert [(edge.weight, edge.sign) for edge in graph.edges] == [(1, -1), (1, 1), (1, 1)]
@@ -124,6 +142,13 @@ def test_ids_match_data_named_either_way(read):
     assert claims(omnipath.matched_to("AB")) == {"A -| B"}
 
 
+def test_the_data_decide_whether_letter_case_matters(read):
+    graph = read("source,target\nEGFR,kras\nKRAS,Raf1\n")
+    assert "'kras / KRAS'" in graph.notes[0]
+    assert claims(graph.matched_to(["KRAS", "RAF1"])) == {"EGFR -> KRAS", "KRAS -> RAF1"}
+    assert graph.matched_to(["KRAS", "kras"]) == graph
+
+
 def test_the_three_ways_to_write_a_bif_table():
     network = parse_bif(samples.BIF)
     assert network.states["dial"] == ("<5", "5-12", "12+")
@@ -145,6 +170,7 @@ REFUSED = {
     "line 2: the edge to 'B' has no source": ("a.csv", "source,target\n,B\n"),
     "no columns named source and target": ("a.csv", "sorce,target\nA,B\n"),
     "it starts with 'x', 'y', 'score'": ("a.csv", "x,y,score\nA,B,0.4\n"),
+    "a zero byte": ("a.sif", "A pp B\0\n"),
     "is empty": ("a.sif", "\n"),
     "line 2: 'B C' has two fields": ("a.sif", "A pp B\nB C\n"),
     "line 2: expected a name": ("a.dot", "digraph {\nA -> }"),

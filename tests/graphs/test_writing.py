@@ -19,7 +19,7 @@ from knockgraph.graphs.writing import FORMATS, graph_text, to_networkx
 ODD_NAMES = (
     *("<img src=x onerror=alert(1)>", "</script>", "=1+1", "NA", "HLA-A", "p44/42", "chr1:5"),
     *("7124", "IFN-γ", 'say "hi"', "back\\", "\\N", "a|b[c]", "&amp;", "#1", "%3", "node"),
-    *("table", "_x0041_", "two words", "a,b;c", "lonely"),
+    *("table", "_x0041_", "two words", "a,b;c", "x inhibits y"),
 )
 CHAIN = Graph(
     ODD_NAMES,

@@ -26,7 +26,7 @@ def compare(
     Parameters
     ----------
     network
-        network.json, edges.csv or any graph file.
+        The folder that learn wrote, its network.json or edges.csv, or any graph file.
     reference
         Any graph file.
     shared_nodes

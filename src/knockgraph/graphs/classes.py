@@ -164,7 +164,8 @@ def equivalent(
     graphs = read_graph(first), read_graph(second)
     nodes = tuple(dict.fromkeys(graphs[0].nodes + graphs[1].nodes))
     targeted, hard = experiments(nodes, targets, controls, kind)
-    return np.array_equal(*(_pattern(replace(g, nodes=nodes), targeted, hard) for g in graphs))
+    one, other = (_pattern(replace(graph, nodes=nodes), targeted, hard) for graph in graphs)
+    return np.array_equal(one, other)
 
 
 def count_dags(

@@ -84,9 +84,10 @@ def compare(
     """
     found = read_graph(network)
     truth = read_graph(reference).matched_to(found.nodes)
-    probabilities = _probabilities(network, found)
     found = found.matched_to(truth.nodes)
+    probabilities = _probabilities(network, found)
     nodes, notes = _nodes(found, truth, shared_nodes)
+    # A target need not be among the nodes that are compared, which come first.
     everything = [*nodes, *sorted({*found.nodes, *truth.nodes}.difference(nodes))]
     targeted, hard = experiments(everything, targets, controls, kind)
     found, truth = _restricted(found, nodes), _restricted(truth, nodes)

@@ -73,7 +73,7 @@ class _Parser:
             return self.html()
         if self.tokens.kind == "word":
             return self.tokens.take()
-        parts = []
+        parts: list[str] = []
         while not parts or self.tokens.accept("+"):
             if self.tokens.kind != "quoted":
                 self.tokens.unexpected("a name (in double quotes, if it has odd characters)")

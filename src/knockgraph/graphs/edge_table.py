@@ -8,7 +8,7 @@ import numpy as np
 
 from knockgraph.errors import InputError, listing
 from knockgraph.graphs.dag import arrows
-from knockgraph.graphs.graph import Edge, Graph
+from knockgraph.graphs.graph import Edge, Graph, lookalike_note
 from knockgraph.graphs.interactions import (
     amount,
     flag,
@@ -92,7 +92,7 @@ def table_graph(table: Table) -> Graph:
             raise InputError(f"{table.place(row)}: {error}") from None
     if lone := [a for a, b in zip(sources, targets, strict=True) if a and not b]:
         notes.append(f"Rows without a target give a node but no edge: {listing(lone)}.")
-    graph = Graph.from_edges(edges, nodes, notes)
+    graph = Graph.from_edges(edges, nodes, notes + lookalike_note(nodes))
     return replace(graph, probabilities=probabilities, aliases=dict(_symbols(table, ends)))
 
 
@@ -117,10 +117,11 @@ def _settle_weights(table: Table, columns: dict[str, list[str]]) -> list[str]:
     if stated <= {-1, 0, 1}:
         note = "The weights are signs: -1 inhibits, and 1 or 0 counts as positive."
         return [] if stated <= {1} else [note]
-    if 0 not in stated or "in_network" in columns:
-        return []
-    columns["in_network"] = [str(weight != 0) for weight in weights]
-    return [f"Left out the {weights.count(0)} rows whose weight is 0."]
+    notes = ["An edge without a weight has the weight 1."] if "" in columns["weight"] else []
+    if 0 in stated and "in_network" not in columns:
+        columns["in_network"] = [str(weight != 0) for weight in weights]
+        notes.append(f"Left out the {weights.count(0)} rows whose weight is 0.")
+    return notes
 
 
 def _recurs(table: Table, positions: Sequence[int]) -> bool:
@@ -193,7 +194,7 @@ def _is_matrix(table: Table) -> bool:
 def _matrix_graph(table: Table) -> Graph:
     sources, targets = table.text(0), table.columns[1:]
     weights = np.nan_to_num([table.numbers(k + 1) for k in range(len(targets))]).T
-    check_edge_count(np.count_nonzero(weights))
+    check_edge_count(int(np.count_nonzero(weights)))
     edges = (
         Edge(sources[a], targets[b], abs(float(weights[a, b])), 1 if weights[a, b] > 0 else -1)
         for a, b in arrows(weights != 0)

@@ -134,6 +134,7 @@ def extend_to_dag(pattern: Matrix) -> Matrix:
             dag[node, sink] = True
             for neighbours in (rest.links, rest.parents, rest.children):
                 neighbours[node].discard(sink)
-            harm[node] = harm_as_sink(node)
-            heapq.heappush(queue, (harm[node], -node))
+            if any(harm[node]):  # A node that is harmless stays so.
+                harm[node] = harm_as_sink(node)
+                heapq.heappush(queue, (harm[node], -node))
     return dag

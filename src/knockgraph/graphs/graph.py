@@ -1,6 +1,6 @@
 """A graph as users give it and get it: named nodes and labelled edges."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from knockgraph.errors import InputError, did_you_mean, listing
 from knockgraph.graphs.dag import arrows, cycle_among
 from knockgraph.graphs.limits import MAX_MATRIX_NODES, check_edge_count
+from knockgraph.tables.cells import fold
 
 
 @dataclass(frozen=True)
@@ -128,30 +129,52 @@ class Graph:
         return pd.DataFrame(map(vars, self.edges), columns=list(Edge.__dataclass_fields__))
 
     def matched_to(self, names: Iterable[str]) -> "Graph":
-        """This graph, with each node that is among ``names`` only by an alias renamed to it."""
+        """This graph with its nodes spelt as in ``names``, up to letter case or by an alias."""
         wanted = set(names)
-        free = wanted - set(self.nodes)
-        found = {
-            node: match
-            for node, others in self.aliases.items()
-            if node not in wanted and (match := next((a for a in others if a in free), None))
+        strangers = [node for node in self.nodes if node not in wanted]
+        if not strangers:
+            return self
+        spellings = _by_spelling(wanted)
+        new = {}
+        for node in strangers:
+            alike = spellings.get(fold(node), [])
+            matches = [alias for alias in self.aliases.get(node, ()) if alias in wanted]
+            if len(alike) == 1 or matches:
+                new[node] = alike[0] if len(alike) == 1 else matches[0]
+        # Two spellings of a name are one gene. Two genes with the same alias are not.
+        claims = Counter(new.get(node, node) for node in self.nodes)
+        new = {
+            old: name for old, name in new.items() if claims[name] == 1 or fold(old) == fold(name)
         }
-        claims = Counter(found.values())
-        new = {node: alias for node, alias in found.items() if claims[alias] == 1}
         if not new:
             return self
-        examples = listing((f"{node} = {alias}" for node, alias in new.items()), 3)
+
+        def renamed(node: str) -> str:
+            return new.get(node, node)
+
+        examples = listing((f"{node} = {name}" for node, name in new.items()), 3)
+        graph = Graph.from_edges(
+            (replace(e, source=renamed(e.source), target=renamed(e.target)) for e in self.edges),
+            map(renamed, self.nodes),
+            (*self.notes, f"Nodes matched up to letter case, or by their other name: {examples}."),
+        )
         return replace(
-            self,
-            nodes=tuple(new.get(node, node) for node in self.nodes),
-            edges=_renamed(self.edges, new),
-            notes=(*self.notes, f"Nodes matched by another name that the file gives: {examples}."),
+            graph,
             aliases={node: others for node, others in self.aliases.items() if node not in new},
+            probabilities={(renamed(a), renamed(b)): p for (a, b), p in self.probabilities.items()},
         )
 
 
-def _renamed(edges: Iterable[Edge], new: Mapping[str, str]) -> tuple[Edge, ...]:
-    return tuple(
-        replace(e, source=new.get(e.source, e.source), target=new.get(e.target, e.target))
-        for e in edges
+def _by_spelling(names: Iterable[str]) -> dict[str, list[str]]:
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[fold(name)].append(name)
+    return spellings
+
+
+def lookalike_note(nodes: Iterable[str]) -> list[str]:
+    """A note on typed names that may be meant as one."""
+    groups = [" / ".join(group) for group in _by_spelling(nodes).values() if len(group) > 1]
+    return (
+        [f"These names differ only in letter case or spacing: {listing(groups)}."] if groups else []
     )

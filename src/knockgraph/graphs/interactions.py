@@ -95,6 +95,13 @@ def amount(attributes: Mapping[str, str], name: str) -> float | None:
     return value
 
 
+def _signed_weight(attributes: Mapping[str, str]) -> float:
+    """The weight, which may be only a sign, in figures or in words. Zero is no sign."""
+    text = attributes.get("weight", "")
+    as_word = sign_of(text) if number(text) is None else None
+    return float(as_word or amount(attributes, "weight") or 1)
+
+
 def make_edge(
     source: str, target: str, attributes: Mapping[str, str], directed: bool = True
 ) -> Edge:
@@ -108,10 +115,7 @@ def make_edge(
         )
     word = attributes.get("interaction", "").strip().casefold()
     direction = attributes.get("direction", "").strip().casefold()
-    # A weight of 0 or below carries a sign, and the size is what remains.
-    written = attributes.get("weight", "")
-    weight = sign_of(written) if number(written) is None else None
-    weight = weight or amount(attributes, "weight") or 1.0
+    weight = _signed_weight(attributes)
     inhibits = weight < 0 or flag(attributes, "is_inhibition", False)
     sign = sign or sign_of(word) or sign_of(direction) or (-1 if inhibits else 1)
 
@@ -126,13 +130,11 @@ def make_edge(
         raise InputError(f"the probability is {probability:g}, but must be from 0 to 1.")
     probability = None if probability is None else min(probability, 1.0)
     fixed_by = direction if direction in _REASONS else ""
-    size = abs(float(weight))
-    return Edge(source, target, size, sign, directed, probability, common_cause, fixed_by)
+    return Edge(source, target, abs(weight), sign, directed, probability, common_cause, fixed_by)
 
 
 def unsigned_note(words: Iterable[str]) -> list[str]:
     """A note on the kinds of interaction that were taken as positive for want of a sign."""
     unsigned = [word for word in dict.fromkeys(words) if sign_of(word) is None]
-    return [f"Edges marked {listing(unsigned)} have no sign, and count as positive."] * bool(
-        unsigned
-    )
+    note = f"Edges marked {listing(unsigned)} have no sign, and count as positive."
+    return [note] if unsigned else []

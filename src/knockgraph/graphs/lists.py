@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from knockgraph.errors import InputError
 from knockgraph.graphs.edge_table import end_columns
-from knockgraph.graphs.graph import Edge, Graph
+from knockgraph.graphs.graph import Edge, Graph, lookalike_note
 from knockgraph.graphs.interactions import make_edge, understood, unsigned_note
 from knockgraph.graphs.limits import check_edge_count
 from knockgraph.graphs.names import unescape
@@ -17,7 +17,8 @@ _FAMILY = re.compile(r"\[([^][|]*+)\|?([^][]*+)\]")
 
 def parse_model_string(text: str) -> Graph:
     """Read a string such as ``[A][B|A][C|A:B]``."""
-    nodes, edges = [], []
+    nodes: list[str] = []
+    edges: list[Edge] = []
     for family in _FAMILY.finditer(text):
         child, *parents = (
             unescape(name.strip()) for name in (family[1], *filter(None, family[2].split(":")))
@@ -51,7 +52,7 @@ def parse_sif(text: str) -> Graph:
         edges += (make_edge(source, target, {"interaction": fields[1]}) for target in targets)
     if not nodes:
         raise InputError("The file is empty.")
-    return Graph.from_edges(edges, nodes, unsigned_note(kinds))
+    return Graph.from_edges(edges, nodes, unsigned_note(kinds) + lookalike_note(nodes))
 
 
 def _is_header(fields: list[str]) -> bool:
@@ -68,9 +69,14 @@ def _sif_lines(text: str) -> Iterator[tuple[int, list[str]]]:
     tabs = any("\t" in line for _, line in lines)
     saved_with = (m for m in ";," if 2 * sum(line.count(m) > 1 for _, line in lines) > len(lines))
     separator = "\t" if tabs else next(saved_with, " ")
+    kinds = {kind for _, line in lines for kind in line.split("\t")[1:2]}
     for number, line in lines:
+        # A line that was added by hand to a file with tabs may have spaces.
+        typed = "\t" not in line and not kinds.isdisjoint(line.split()[1:-1][:1])
         try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = next(
+                csv.reader([line], delimiter=" " if typed else separator, skipinitialspace=True)
+            )
         except csv.Error as error:
             raise InputError(f"line {number}: {error}.") from None
         if fields := [cell.strip() for cell in cells if cell.strip()]:

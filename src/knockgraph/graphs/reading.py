@@ -51,7 +51,8 @@ def read_graph(source: GraphSource) -> Graph:
         - (source, target) pairs, each optionally followed by a weight or a sign;
         - a DataFrame of edges, or an adjacency matrix with sources in rows;
         - a learned network, a search result, a simulation, a networkx graph or a `Graph`;
-        - a file: an edge table, network.json, SIF, GraphML, KGML, GPML, DOT, dagitty, BIF or
+        - a file: an edge table, network.json or its folder, SIF,
+          GraphML, KGML, GPML, DOT, dagitty, BIF or
           bnlearn's model string, plain or gzipped;
         - the graph itself as text: arrows as below, DOT, dagitty or a model string.
 
@@ -106,8 +107,12 @@ def _placed(place: str, parse: Callable[[str], T], text: str) -> T:
 
 
 def _read_file(path: FilePath) -> Graph:
+    if os.path.isfile(saved := Path(path, "network.json")):  # noqa: PTH113
+        path = saved
     if file_format(path) == "text":
         text = read_text(path, MAX_FILE_BYTES)
+        if "\0" in text:
+            raise InputError(f"{path} holds a zero byte, so it is damaged or is not a text file.")
         if parse := parser_for(text, suffix_of(path)):
             return _placed(str(path), parse, text)
     return table_graph(read_table(path, expect=HEADINGS))

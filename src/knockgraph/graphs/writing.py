@@ -89,8 +89,9 @@ def _isolated(graph: Graph) -> list[str]:
 
 
 def _sif(graph: Graph, _: Attributes) -> Iterator[str]:
-    # In a file without a tab, other characters separate the fields.
-    unsafe = '^["#]' if graph.edges else '^["#]|[ ,;]'
+    # A line without a tab must not look like an edge that is written with other separators.
+    separators = " (?=activates|inhibits|undirected-|common-cause-)" if graph.edges else "[ ,;]"
+    unsafe = f'^["#]|{separators}'
     for edge in graph.edges:
         yield f"{escape(edge.source, unsafe)}\t{_interaction(edge)}\t{escape(edge.target, unsafe)}"
     yield from (escape(node, unsafe) for node in _isolated(graph))

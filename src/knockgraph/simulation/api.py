@@ -216,10 +216,6 @@ def _plan(sizes: dict[Condition, int], genes: tuple[str, ...]) -> Plan:
 
 
 def _design(sizes: dict[Condition, int]) -> pd.DataFrame:
-    rows = [
-        row
-        for c in sizes
-        for row in [(c.label, t.name, t.kind, t.direction) for t in c.targets]
-        or [(c.label, "", "", "")]
-    ]
+    rows = [(c.label, "", "", "") for c in sizes if not c.targets]
+    rows += [(c.label, t.name, t.kind, t.direction or "") for c in sizes for t in c.targets]
     return pd.DataFrame(rows, columns=[LABELS, "target", "kind", "direction"])

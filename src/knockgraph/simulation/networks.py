@@ -1,7 +1,7 @@
 """Known networks: two named ones, random ones, and those in files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -119,7 +119,8 @@ def _with_random_effects(graph: Graph, rng: Generator) -> LinearNetwork:
     for edge in graph.edges:
         into[edge.target].append(edge)
     spread = dict(zip(graph.nodes, np.exp(rng.uniform(-1, 1, len(into))), strict=True))
-    pilot, noise_sds, effects = {}, {}, {}
+    pilot: dict[str, np.ndarray] = {}
+    noise_sds, effects = {}, {}
     for gene in (graph.nodes[k] for k in topological_order(graph.has_edge())):
         pulls = {edge.source: edge.sign * rng.uniform(0.5, 1) for edge in into[gene]}
         level = rng.standard_normal(PILOT_ROWS) + sum(w * pilot[p] for p, w in pulls.items())
@@ -148,7 +149,7 @@ def random_discrete(
     return DiscreteNetwork(dict.fromkeys(parents, names), parents, tables)
 
 
-NAMED = {
+NAMED: dict[str, Callable[..., KnownNetwork]] = {
     "example": example,
     "sprinkler": sprinkler,
     "random": random_linear,
