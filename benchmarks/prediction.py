@@ -71,9 +71,10 @@ def report_held_out(scenarios: list[str], genes: int, seeds: int) -> None:
         correlation = table["correlation"].fillna(0)
         print(
             f"{scenario}: {len(table)} perturbations; correlation mean {correlation.mean():.3f}, "
-            f"median {correlation.median():.3f} (true network: {table['true network'].mean():.3f}); "
+            f"median {correlation.median():.3f} (truth: {table['true network'].mean():.3f}); "
             f"90% intervals cover {table['covered'].sum() / table['reached'].sum():.1%} of "
-            f"{table['reached'].sum()} descendants, {table['covered of all'].mean():.1%} of all genes",
+            f"{table['reached'].sum()} descendants, "
+            f"{table['covered of all'].mean():.1%} of all genes",
             flush=True,
         )
 

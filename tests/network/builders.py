@@ -131,3 +131,11 @@ def arrows_of(network):
         tuple(sorted(ends)) if direction == "unknown" else tuple(ends): direction
         for *ends, direction in network.reported[["source", "target", "direction"]].to_numpy()
     }
+
+
+def places(value):
+    """Each container in a JSON document, with each of its keys."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places(value[key])

@@ -48,9 +48,8 @@ def test_names(seed):
     assert other.probabilities.to_numpy() == pytest.approx(
         network.probabilities.to_numpy(), abs=1e-6
     )
-    assert {frozenset(ends): why for ends, why in arrows_of(other).items()} == {
-        frozenset(names[gene] for gene in ends): why for ends, why in arrows_of(network).items()
-    }
+    renamed = network.reported.replace({"source": names, "target": names})
+    assert len(renamed.merge(other.reported, on=["source", "target", "direction"])) == len(renamed)
 
 
 @few
@@ -70,7 +69,7 @@ def test_the_order_of_columns_where_chains_are_run():
     genes, table = random_screen(0, size=16)
     network = learned(table)
     assert network.posterior.method == "mcmc"
-    assert_same(network, learned(table.iloc[::-1, ::-1]), genes, error=0.06)
+    assert_same(network, learned(table.iloc[::-1, ::-1]), genes)
 
 
 def test_the_same_seed_gives_the_same_file_with_any_number_of_threads():

@@ -105,7 +105,7 @@ def test_the_reported_graph_is_a_dag_that_the_prior_allows(seed, max_parents):
     prior = make_prior(
         nodes, ~np.eye(6, dtype=bool), required=[("F", "A")], max_parents=max_parents
     )
-    has_edge = reported_graph(probabilities, prior, nodes)
+    has_edge = reported_graph(probabilities, prior, np.arange(6))
     likely = (probabilities + probabilities.T > 0.5) | prior.required | prior.required.T
     assert not find_cycle(has_edge) and has_edge[5, 0]
     assert has_edge.sum(axis=0).max() <= max_parents
@@ -123,6 +123,14 @@ def test_every_method_learns_and_keeps_a_required_arrow_between_independent_gene
     assert arrows_of(network) == BY_EXPERIMENT | {("D", "A"): "knowledge"}
     assert network.probabilities.at["D", "A"] == pytest.approx(1)
     assert network.posterior.method == ("bootstrap" if options else "exact")
+
+
+def test_knowledge_is_recorded_however_it_is_given(chain, tmp_path):
+    (tmp_path / "banned.csv").write_text("source,target\nA,C\n")
+    network = learned(chain, required=zip("C", "B", strict=True), forbidden=str(tmp_path / "banned.csv"))
+    assert arrows_of(network)["C", "B"] == "knowledge"
+    assert network.settings["forbidden"] == "banned.csv"
+    assert network.settings["required"] == [["C", "B"]]
 
 
 def test_required_arrows_that_form_a_cycle_are_refused(chain):

@@ -19,7 +19,7 @@ import knockgraph as kg
 from knockgraph.graphs.reading import read_bif
 from knockgraph.network import loading
 from knockgraph.reports.writing import report_html
-from tests.network.builders import learned, screen_of
+from tests.network.builders import learned, places, screen_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SAVED = sorted(FIXTURES.glob("*.json"))
@@ -142,14 +142,6 @@ def test_an_oversized_file_is_refused(monkeypatch):
     monkeypatch.setattr(loading, "MOST_BYTES", 1000)
     with pytest.raises(kg.InputError, match="the limit"):
         kg.load(SAVED[0])
-
-
-def places(value):
-    """Each container in a document, with each of its keys."""
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
 
 
 @settings(max_examples=60)

@@ -129,7 +129,8 @@ def _summarise(network: Network) -> None:
     reported = network.reported
     unknown = (reported["direction"] == "unknown").sum()
     say(
-        f"\nNodes: {len(network.nodes):,}. Edges: {len(reported):,}, {unknown:,} of unknown direction."
+        f"\nNodes: {len(network.nodes):,}. Edges: {len(reported):,}, {unknown:,} of unknown "
+        "direction."
     )
     if len(reported):
         show_table(_edge_lines(network), most=MOST_SHOWN)

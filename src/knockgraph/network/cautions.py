@@ -32,7 +32,7 @@ def cautions(data: Dataset, evidence: Evidence) -> Iterator[str]:
         yield f"Fewer than {FEW_ROWS} rows, which tell little: {listing(labels)}."
     table = evidence.perturbations
     if labels := table["condition"][table["verdict"] == "failed"].unique().tolist():
-        yield f"Moved neither their target nor any other gene, so orient no arrow: {listing(labels)}."
+        yield f"These perturbations moved nothing, so they orient no arrow: {listing(labels)}."
     pairs = zip(evidence.feedback["a"], evidence.feedback["b"], strict=True)
     if loops := [f"{a} and {b}" for a, b in pairs]:
         yield (

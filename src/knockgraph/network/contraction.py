@@ -90,7 +90,7 @@ def plan(
     units: Units,
     most_tables: float = math.inf,
 ) -> list[tuple[int, list[int], Contraction]]:
-    """For each variable, the sets of graphs that agree on all that matters to it, and their plan."""
+    """For each variable, each set of graphs that agree on its ancestors, with their plan."""
     groups: list[tuple[int, list[int], Tables]] = []
     for variable in variables:
         alike: dict[tuple[int, ...], tuple[int, list[int], Tables]] = {}

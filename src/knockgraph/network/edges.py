@@ -32,21 +32,21 @@ COLUMNS: dict[str, type] = {
 }
 
 
-def reported_graph(probabilities: Floats, prior: Prior, nodes: Sequence[str]) -> Matrix:
+def reported_graph(probabilities: Floats, prior: Prior, ties: Floats) -> Matrix:
     """The DAG of the required arrows and the adjacencies that are more probable than not.
 
     The clearest go first. Each points its more probable way, unless that would close a cycle or
-    break the limit on parents.
+    break the limit on parents. Of two equal arrows, that from the node lower in ``ties`` wins.
     """
-    # Rounding makes equivalent arrows tie, so that names decide and not the order of columns.
+    # Rounding makes equivalent arrows tie, so that rounding error does not choose between them.
     chance = probabilities.round(9)
     likely = ((chance + chance.T > 0.5) & (chance >= chance.T)) | prior.required
 
-    def clearest_first(arrow: tuple[int, int]) -> tuple[bool, float, str, str]:
+    def clearest_first(arrow: tuple[int, int]) -> tuple[bool, float, float, float]:
         a, b = arrow
-        return not prior.required[a, b], chance[b, a] - chance[a, b], nodes[a], nodes[b]
+        return not prior.required[a, b], chance[b, a] - chance[a, b], ties[a], ties[b]
 
-    has_edge, reaches = np.zeros_like(likely), np.eye(len(nodes), dtype=bool)
+    has_edge, reaches = np.zeros_like(likely), np.eye(len(likely), dtype=bool)
     for a, b in sorted(arrows(likely), key=clearest_first):
         for parent, child in ((a, b), (b, a)):
             has_room = has_edge[:, child].sum() < prior.max_parents

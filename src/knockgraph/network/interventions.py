@@ -42,7 +42,7 @@ def plan_pushes(
             node = network.position(name, action)
             if wanted.setdefault(node, (action, amount)) != (action, amount):
                 raise InputError(
-                    f"{name!r} is in both {wanted[node][0]} and {action}. Do one thing to each gene."
+                    f"{name!r} is in both {wanted[node][0]} and {action}. Keep it in one."
                 )
     if not wanted:
         raise InputError(f"There is nothing to predict. Give one of {listing(requests)}.")

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from knockgraph import __version__
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.reading import as_dataset
 from knockgraph.errors import InputError
+from knockgraph.graphs.graph import Graph
 from knockgraph.network.cautions import cautions
 from knockgraph.network.edges import directions, edge_table, reported_graph, working_targets
 from knockgraph.network.evidence import gather_evidence
@@ -80,6 +81,8 @@ def learn(
     for name in sorted(options.keys() & {"targets", "design", "kind", "ignore", "discrete"}):
         raise InputError(f"{name} belongs to `read`. Write learn(read(data, {name}=...)).")
     options = {"required": required, "forbidden": forbidden, **options}
+    # Pairs from zip or a generator are read more than once.
+    options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
     given = Options(options)
     running, holding_out = given.take(start_run), given.take(choose_folds)
     run = start_run(seed, threads, **running)
@@ -106,15 +109,17 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
     prior = recipe.make_prior(data.nodes, score.allowed)
     posterior, notes = find_posterior(data, score, prior, recipe, run)
     posterior = replace(posterior, probabilities=posterior.probabilities.clip(0, 1))
-    probabilities, variables = posterior.probabilities, len(data.variables)
-    has_edge = reported_graph(probabilities, prior, data.nodes)
+    probabilities = posterior.probabilities
+    variables, causes = len(data.variables), len(data.causes)
+    scale = measure_scale(data)
+    has_edge = reported_graph(probabilities, prior, np.pad(scale.place_in_range, (0, causes)))
 
     fit = cache(score.fit)
     ensemble = fit_ensemble(fit, posterior.samples, variables, run)
     families = tuple(fit(k, tuple(has_edge[:, k].nonzero()[0].tolist())) for k in range(variables))
     run.report("Checking the perturbations", 0, 1)
     evidence = gather_evidence(data, score, has_edge, families, run)
-    scale = measure_scale(data, evidence.control_mean)
+    scale = scale.centred_on(evidence.control_mean)
 
     feedback = np.zeros_like(has_edge)
     a, b = (pd.Index(data.nodes).get_indexer(evidence.feedback[end]) for end in "ab")
@@ -122,8 +127,8 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
     # An arrow that the score cannot reverse is fixed by the model's form, not by knowledge.
     known = prior.required | (known_directions(prior) & score.allowed.T)
     targets = working_targets(data.conditions, data.nodes, evidence.perturbations)
-    reasons = directions(has_edge, probabilities, feedback, known, targets, len(data.causes))
-    units = make_units(data.states, scale.control, len(data.causes))
+    reasons = directions(has_edge, probabilities, feedback, known, targets, causes)
+    units = make_units(data.states, scale.control, causes)
     return Network(
         variables=data.variables,
         states=data.states,
@@ -157,8 +162,10 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
 
 def _plain(option: Any) -> Any:
     """An option's value as JSON can hold it. A file is known by its name, and not its folder."""
-    if isinstance(option, os.PathLike):
+    if isinstance(option, str | os.PathLike) and os.path.isfile(option):  # noqa: PTH113
         return Path(option).name
+    if isinstance(option, Graph):
+        return [[edge.source, edge.target] for edge in option.edges]
     if isinstance(option, pd.DataFrame | pd.Series | pd.Index | np.ndarray | np.generic):
         return _plain(np.asarray(option).tolist())
     if isinstance(option, Mapping):

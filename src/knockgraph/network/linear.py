@@ -55,7 +55,7 @@ class LinearModel:
     def spread(
         self, start: Floats, tails: NDArray[np.intp], heads: NDArray[np.intp], slopes: Floats
     ) -> Floats:
-        """The sum of ``start`` and all that it causes along paths, which end as graphs are acyclic."""
+        """``start`` and all that it causes, passed from tails to heads until every path ends."""
         graphs, nodes, draws = start.shape
         tails, heads = self.graph * nodes + tails, self.graph * nodes + heads
         total = start.reshape(graphs * nodes, draws).copy()

@@ -103,7 +103,7 @@ class Network:
         """The variables, then the unmeasured causes."""
         return self.variables + self.causes
 
-    @property
+    @cached_property
     def probabilities(self) -> pd.DataFrame:
         """The probability of each arrow, sources in rows. After a bootstrap, its frequency."""
         return pd.DataFrame(

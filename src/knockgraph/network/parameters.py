@@ -116,6 +116,20 @@ class Scale:
         geometric = mean / self._ratio[variable]
         return float(np.log(geometric) if self.transform == "log" else np.log1p(geometric))
 
+    def centred_on(self, baseline: Floats) -> "Scale":
+        """With the control means that observed changes start from, for continuous variables.
+
+        Where controls are few, those draw on the other conditions too.
+        """
+        control = np.where(self.continuous, baseline, self.control)
+        return replace(self, control=control, own_control=self.to_own(control))
+
+    @property
+    def place_in_range(self) -> Floats:
+        """Where each control mean lies in its range: a mark that names and units do not change."""
+        span = self.highest - self.lowest
+        return (self.control - self.lowest) / np.where(span > 0, span, 1)
+
     @cached_property
     def _ratio(self) -> Floats:
         geometric = _undo(self.transform, self.control)
@@ -129,12 +143,8 @@ def _undo(transform: Transform, values: Floats) -> Floats:
     return np.exp(values) if transform == "log" else np.expm1(np.maximum(values, 0))
 
 
-def measure_scale(data: Dataset, baseline: Floats) -> Scale:
-    """One pass over the rows. With no controls, all rows stand in for them.
-
-    Continuous variables take their control mean from ``baseline``, which observed changes are
-    measured from, and which draws on other conditions too where controls are few.
-    """
+def measure_scale(data: Dataset) -> Scale:
+    """One pass over the rows. With no controls, all rows stand in for them."""
     continuous = np.array([states is None for states in data.states])
     values = {int(k): state_values(data.states[k]) for k in np.flatnonzero(~continuous)}
     is_control = ~data.targeted.any(axis=1)[data.condition_of_row]
@@ -152,10 +162,7 @@ def measure_scale(data: Dataset, baseline: Floats) -> Scale:
         counts += np.sum(~np.isnan(controls), axis=0)
         sums += np.nansum(controls, axis=0)
         own_sums += np.nansum(_undo(data.transform, controls), axis=0)
-    control = np.divide(sums, counts, out=baseline.copy(), where=counts > 0)
+    lowest, highest = np.nan_to_num([lowest, highest])
+    control = np.divide(sums, counts, out=(lowest + highest) / 2, where=counts > 0)
     own_control = np.where(continuous, own_sums / counts.clip(1), control)
-    rough = Scale(
-        data.transform, continuous, *np.nan_to_num([lowest, highest]), control, own_control
-    )
-    control = np.where(continuous, baseline, control)
-    return replace(rough, control=control, own_control=rough.to_own(control))
+    return Scale(data.transform, continuous, lowest, highest, control, own_control)

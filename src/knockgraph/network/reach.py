@@ -32,7 +32,7 @@ class Reach(NamedTuple):
     partial: bool = False
 
     def leaving(self, share: float, rng: np.random.Generator) -> Reach:
-        """From a fall, the shift that leaves this share of the control level; never a deeper one."""
+        """From a fall, the shift that leaves this share of the control level. It is no deeper."""
         # How much a knock-down left is unknown here, so it is anything up to a half.
         left = np.linspace(0, MOST_LEFT_BY_KNOCKDOWN * self.partial, DRAWS)
         factor = np.minimum((1 - share) / (1 - rng.permutation(left)), 1)
