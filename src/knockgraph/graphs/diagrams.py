@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 from knockgraph.errors import InputError
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.graphs.interactions import sign_of
-from knockgraph.graphs.limits import MAX_EDGES, check_edge_count
+from knockgraph.graphs.limits import MAX_GROUP_MEMBERS, check_edge_count
 
 _KGML_UNDIRECTED = {"binding/association", "dissociation"}
 _GPML_UNDIRECTED = ("", "line", "undirected", "mim-binding", "binding")
@@ -41,8 +41,8 @@ class _Diagram:
             self.steps += len(self.boxes_in[outer]) + len(self.genes_in[outer])
             boxes += (inner for inner in dict.fromkeys(self.boxes_in[outer]) if inner not in seen)
             seen.update(self.boxes_in[outer])
-        if self.steps > 2 * MAX_EDGES:
-            raise InputError(f"Its groups expand to over {2 * MAX_EDGES:,} members, the limit.")
+        if self.steps > MAX_GROUP_MEMBERS:
+            raise InputError(f"Its lines end at over {MAX_GROUP_MEMBERS:,} members, the limit.")
         return list(dict.fromkeys(gene for inner in boxes for gene in self.genes_in[inner]))
 
     def add_line(self, start: str, end: str, sign: int, directed: bool) -> None:

@@ -20,6 +20,7 @@ _UNDIRECTED = re.compile(r"^(?:undirected|in.complex.with|neighbor.of|binding/as
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False
 )
+_LONGEST_VALUE = 200
 _REASONS = ("experiment", "collider", "propagated", "knowledge")
 _BLANK = ("", "na", "n/a", "nan", "none", "null", "?", "unknown", "unsigned")
 
@@ -75,7 +76,7 @@ def understood(attributes: Mapping[str, object]) -> dict[str, str]:
     """The attributes that matter, as text, under the names in `ATTRIBUTES`."""
     given = {folded(str(name)): value for name, value in attributes.items() if value is not None}
     return {
-        role: "1" if given[found] is True else str(given[found])
+        role: "1" if given[found] is True else str(given[found])[:_LONGEST_VALUE]
         for role, spellings in ATTRIBUTES.items()
         if (found := next((name for name in spellings if name in given), None))
     }

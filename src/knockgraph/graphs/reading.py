@@ -51,9 +51,8 @@ def read_graph(source: GraphSource) -> Graph:
         - (source, target) pairs, each optionally followed by a weight or a sign;
         - a DataFrame of edges, or an adjacency matrix with sources in rows;
         - a learned network, a search result, a simulation, a networkx graph or a `Graph`;
-        - a file: an edge table, network.json or its folder, SIF,
-          GraphML, KGML, GPML, DOT, dagitty, BIF or
-          bnlearn's model string, plain or gzipped;
+        - a file, plain or gzipped: an edge table, SIF, GraphML, KGML, GPML, DOT, dagitty, BIF,
+          bnlearn's model string, or network.json or its folder;
         - the graph itself as text: arrows as below, DOT, dagitty or a model string.
 
     Examples
