@@ -104,8 +104,12 @@ def _contents(network: Network, title: str) -> dict[str, str | bytes]:
     from knockgraph.reports.writing import report_html
     from knockgraph.tables.writing import csv_text
 
-    texts = FORMATS["csv"](network), network_json(network), FORMATS["graphml"](network)
-    contents = dict(zip(ALWAYS_WRITTEN, (*texts, report_html(network, title=title)), strict=True))
+    contents: dict[str, str | bytes] = {
+        "edges.csv": FORMATS["csv"](network),
+        "network.json": network_json(network),
+        "network.graphml": FORMATS["graphml"](network),
+        "report.html": report_html(network, title=title),
+    }
     evidence = network.evidence
     if evidence.conditions:
         tables = evidence.perturbations, evidence.off_targets, evidence.total_effects()

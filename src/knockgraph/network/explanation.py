@@ -80,7 +80,7 @@ def _strongest_paths(model: LinearModel, start: int, end: int, count: int) -> li
             continue
         for node in np.unique(model.target[model.source == path[-1]]).tolist():
             further = so_far * np.abs(model.arrow(path[-1], node)[:, 0])
-            if (bound := np.mean(further * ahead[:, node])) > least:
+            if (bound := float(np.mean(further * ahead[:, node]))) > least:
                 heapq.heappush(queue, (-bound, (*path, node), further))
     return found
 

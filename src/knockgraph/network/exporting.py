@@ -29,7 +29,7 @@ def _graph(format: str, network: Network) -> str:
 
 
 def _bif(network: Network) -> str:
-    states = dict.fromkeys(network.causes, ("unperturbed", "perturbed"))
+    states: dict[str, tuple[str, ...]] = dict.fromkeys(network.causes, ("unperturbed", "perturbed"))
     parents: dict[str, tuple[str, ...]] = dict.fromkeys(network.causes, ())
     tables = {cause: np.array([1.0, 0.0]) for cause in network.causes}
     cells = 0

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -269,7 +268,7 @@ class Network:
 
     def diagram(self) -> Diagram:
         """What figures and the report draw."""
-        perturbed = frozenset(compress(self.nodes, self.targeted.any(axis=0)))
+        perturbed = frozenset(self.nodes[node] for node in self.targeted.nonzero()[1])
         return Diagram(self.graph, frozenset(self.causes), perturbed, self.feedback)
 
     def plot(

@@ -147,7 +147,7 @@ def measure_scale(data: Dataset) -> Scale:
     """One pass over the rows. With no controls, all rows stand in for them."""
     continuous = np.array([states is None for states in data.states])
     values = {int(k): state_values(data.states[k]) for k in np.flatnonzero(~continuous)}
-    is_control = ~data.targeted.any(axis=1)[data.condition_of_row]
+    is_control = ~np.array([bool(c.targets) for c in data.conditions])[data.condition_of_row]
     is_control |= not is_control.any()
     lowest, highest = np.full((2, len(continuous)), np.nan)
     counts, sums, own_sums = np.zeros((3, len(continuous)))

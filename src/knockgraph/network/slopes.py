@@ -91,7 +91,7 @@ def _mixed_slopes(family: MixedFamily, units: Units) -> Slopes:
         return Slopes(parents_of(family), np.zeros(size), np.zeros((size, size)))
     share = family.counts / family.counts.sum()
     slopes = np.array([fit.slopes for fit in family.regressions])
-    means = [fit.intercept for fit in family.regressions]
+    means = np.array([fit.intercept for fit in family.regressions])
     means += slopes @ units.control[list(family.pooled.parents)]
     variance = share @ [fit.noise_variance for fit in family.regressions]
     steps = _across_configurations(

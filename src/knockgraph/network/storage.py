@@ -1,6 +1,7 @@
 """Writing a network as network.json."""
 
 import zlib
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -20,6 +21,9 @@ def save_network(network: Network, path: FilePath) -> None:
 def network_json(network: Network) -> bytes:
     """The content of the file, with each top-level field on a line of its own."""
     posterior, scale, evidence = network.posterior, network.scale, network.evidence
+    tables = ("perturbations", "off_targets", "feedback")
+    stored: dict[str, Any] = {name: _records(getattr(evidence, name)) for name in tables}
+    stored |= {name: _pack(getattr(evidence, name), kind) for name, kind in document.ARRAYS.items()}
     saved = document.Document(
         format=document.FORMAT,
         version=document.VERSION,
@@ -47,12 +51,7 @@ def network_json(network: Network) -> bytes:
             _pack(np.concatenate(posterior.samples), "<i4"),
         ),
         parameters=_parameters(network),
-        evidence=document.Evidence(
-            *map(_records, (evidence.perturbations, evidence.off_targets, evidence.feedback)),
-            **{
-                name: _pack(getattr(evidence, name), kind) for name, kind in document.ARRAYS.items()
-            },
-        ),
+        evidence=document.Evidence(**stored),
     )
     encode = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode
     lines = (encode(k) + b": " + encode(v) for k, v in msgspec.structs.asdict(saved).items())

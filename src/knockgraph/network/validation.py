@@ -48,7 +48,7 @@ def choose_folds(data: Dataset, run: Run, *, validate: Any = False) -> list[Matr
                     f"{did_you_mean(name, position)}"
                 )
         groups = [np.array([position[name] for name in names])] if names else []
-    folds = [testable[:, group].any(axis=1) for group in groups]
+    folds = [testable[:, group].sum(axis=1) > 0 for group in groups]
     if any(held.all() for held in folds):
         raise InputError("validate would hold out every row. It needs controls or other targets.")
     return folds
@@ -82,7 +82,7 @@ def validate_network(
         # A gene's own perturbation is no part of its usual response.
         bystander = ~targeted[~held[perturbed]]
         usual = (trained.evidence.change * bystander).sum(axis=0) / bystander.sum(axis=0).clip(1)
-        for row in np.flatnonzero(held[perturbed]):
+        for row in np.flatnonzero(held[perturbed]).tolist():
             errors = _errors(trained, network.evidence, row, targeted[row], usual)
             rows.setdefault(labels[row], (labels[row], number, *errors))
     columns = TABLES["validation"]
