@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from knockgraph.data.moments import Floats
@@ -11,6 +12,7 @@ from knockgraph.scores.responses import robust_variance
 
 MOST_FACTORS = 20
 GENES_PER_FACTOR = 6
+PERVASIVE = 30
 SURE_ZEROS = 4
 
 
@@ -55,8 +57,10 @@ def _remove_factors(covariance: Floats, rows: float) -> tuple[int, Floats, float
     A true one shrinks the correlation of the typical pair. A factor that stands in for a few
     linked genes spreads their correlation over unrelated pairs instead.
     """
-    count, cleared, typical = 0, covariance, _typical_correlation(covariance)
-    for trial in range(1, _most_factors(covariance, rows) + 1):
+    fewest, most = _bounds_on_factors(covariance, rows)
+    count, cleared = fewest, _without_factors(covariance, fewest) if fewest else covariance
+    typical = _typical_correlation(cleared) if most else 0.0
+    for trial in range(fewest + 1, most + 1):
         candidate = _without_factors(covariance, trial)
         left = _typical_correlation(candidate)
         if left < 0.8 * typical:
@@ -81,22 +85,21 @@ def _leading(covariance: Floats, count: int) -> tuple[Floats, Floats]:
     return values[::-1], vectors[:, ::-1]
 
 
-def _most_factors(covariance: Floats, rows: float) -> int:
-    """A principal component may be hidden only if many genes need it beside their neighbours.
+def _bounds_on_factors(covariance: Floats, rows: float) -> tuple[int, int]:
+    """A principal component is a hidden state if many genes need it beside their neighbours.
 
     A measured hub also makes a large component, but its children need only the hub.
     """
     varying = np.flatnonzero(covariance.diagonal() > 0)
     most = min(MOST_FACTORS, len(varying) // GENES_PER_FACTOR, int(rows) // 10)
     if most == 0:
-        return 0
+        return 0, 0
     values, vectors = _leading(covariance, most + 1)
+    count = int((values[:-1] > (1 + np.sqrt(len(varying) / rows)) ** 2).sum())
     # The network's own components form a slope without steps; hidden states stand above it.
-    above_noise = values[:-1] > (1 + np.sqrt(len(varying) / rows)) ** 2
-    steps = np.flatnonzero(above_noise & (values[:-1] > 1.25 * values[1:]))
-    count = int(steps[-1]) + 1 if len(steps) else 0
+    before_step = _through_last(values[:count] > 1.25 * values[1 : count + 1])
     if count == 0:
-        return 0
+        return 0, 0
     values, vectors = values[:count], vectors[:, :count]
     size = len(covariance)
     components = np.arange(size, size + count)
@@ -116,8 +119,13 @@ def _most_factors(covariance: Floats, rows: float) -> int:
         needed[
             [k - size for k, z2 in zip(chosen, strength, strict=True) if k >= size and z2 > 16]
         ] += 1
-    pervasive = np.flatnonzero(needed >= np.clip(len(varying) / 5, GENES_PER_FACTOR, 30))
-    return int(pervasive[-1]) + 1 if len(pervasive) else 0
+    surely = _through_last(needed >= max(PERVASIVE, len(varying) / 10))
+    perhaps = _through_last(needed >= np.clip(len(varying) / 5, GENES_PER_FACTOR, PERVASIVE))
+    return surely, max(surely, min(perhaps, before_step))
+
+
+def _through_last(passes: NDArray[np.bool_]) -> int:
+    return int(np.flatnonzero(passes).max(initial=-1)) + 1
 
 
 def _without_factors(covariance: Floats, count: int) -> Floats:

@@ -11,7 +11,7 @@ from knockgraph.errors import listing
 from knockgraph.running import Run
 from knockgraph.scores.neighbours import slopes, stepwise
 
-SWEEPS = 8
+SWEEPS = 12
 FEWEST_ROWS_FOR_OWN_MEAN = 5
 
 
@@ -39,12 +39,15 @@ def complete(data: Dataset, run: Run) -> Dataset:
     row_order = np.argsort((values**2).sum(axis=1), kind="stable")
     column_order = np.argsort((values**4).sum(axis=0), kind="stable")
     rng = np.random.default_rng(run.seeds("gaps", 1)[0])
+    # Between variables that are seldom seen together, the scatter only reflects our own draws.
+    present = (~gaps).astype(np.float32)
+    strangers = present.T @ present < np.minimum.outer(seen, seen) / 10
     for _ in range(SWEEPS):
         centred = values - (sum_by(groups, values)[1] / np.bincount(groups)[:, None])[groups]
         scatter = centred.T @ centred
         for column in column_order[(gaps.any(axis=0) & (spread > 0))[column_order]]:
             missing = row_order[gaps[row_order, column]]
-            neighbours = stepwise(scatter, column, seen[column] - groups.max() - 1)
+            neighbours = stepwise(scatter, column, seen[column] - groups.max() - 1, barred=strangers[column])
             expected = values[:, neighbours] @ slopes(scatter, column, neighbours)
             residuals = values[:, column] - expected
             mean, deviation = _by_group(residuals, groups, ~gaps[:, column])

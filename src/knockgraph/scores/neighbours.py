@@ -9,7 +9,7 @@ MOST_NEIGHBOURS = 25
 
 
 def stepwise(
-    covariance: Floats, response: int, rows: float, forced: NDArray[np.intp] | None = None
+    covariance: Floats, response: int, rows: float, forced: NDArray[np.intp] | None = None, barred: NDArray[np.bool_] | None = None
 ) -> list[int]:
     """Forward selection of regressors by the extended BIC, after the ``forced`` ones."""
     size = len(covariance)
@@ -25,6 +25,8 @@ def stepwise(
         if not usable[response]:
             break
         usable[response] = False
+        if barred is not None:
+            usable[barred] = False
         explained = np.where(usable, cross**2 / np.where(usable, variance, 1), 0)
         waiting = [k for k in waiting if usable[k]]
         best = waiting.pop(0) if waiting else int(explained.argmax())

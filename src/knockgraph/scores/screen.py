@@ -1,6 +1,7 @@
 """A screen's two levels of evidence, each cleared of its own nuisances."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ from knockgraph.scores.responses import (
 SPLIT_SHARE = 0.05
 MOST_SPLITS = 20
 SURE = 0.95
+LEAST_RELIABILITY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +46,10 @@ class Screen:
         Of the random offset that a condition gives every gene, whatever it targets.
     activity
         ``activity[condition, node]``: the shift that a node passes on to its children.
-    reliability
+    typical_reliability, reliability
         Slopes within conditions over those that perturbations reveal. Measurement noise lowers it.
+    nonlinearity
+        The share of its size by which a response is expected to miss a straight line.
     split_genes
         Genes targeted in so many rows that those rows have a scatter of their own.
     """
@@ -60,8 +64,15 @@ class Screen:
     offset_variance: float
     responses: Responses
     activity: Floats
-    reliability: float
+    typical_reliability: float
+    reliability: Floats
+    nonlinearity: float
     split_genes: NDArray[np.intp]
+
+    @cached_property
+    def cleared_sd(self) -> Floats:
+        """Each gene's SD without the hidden states."""
+        return np.sqrt(np.where(self.varies, self.covariation.covariance.diagonal(), 1).clip(1e-12))
 
 
 def examine_screen(data: Dataset, run: Run) -> Screen:
@@ -77,8 +88,9 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
     varies = sd > 0
     sd = np.where(varies, sd, 1)
     baseline = first_baseline(summary.means, rows, targeted, control)
+    varies &= ~np.isin(data.variables, data.inert)
     shift = (summary.means - baseline) / sd * varies
-    pooled, freedom = scatter.pooled / np.outer(sd, sd), float((rows - 1).sum())
+    pooled, freedom = scatter.pooled * np.outer(varies / sd, varies / sd), float((rows - 1).sum())
     if is_replicated(summary):
         covariance = pooled / freedom
         covariation = examine_covariation(covariance, freedom)
@@ -112,7 +124,8 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
         offset_variance,
         responses,
         _activity(data, responses),
-        _reliability(data, responses, covariation),
+        *_reliability(data, responses, covariation),
+        _nonlinearity(data, responses),
         split_genes,
     )
 
@@ -185,17 +198,46 @@ def _activity(data: Dataset, responses: Responses) -> Floats:
     return activity
 
 
-def _reliability(data: Dataset, responses: Responses, covariation: Covariation) -> float:
+def _reliability(data: Dataset, responses: Responses, covariation: Covariation) -> tuple[float, Floats]:
+    """The typical gene's and each gene's. One whose perturbation moved little gets the typical."""
     covariance, shift = covariation.covariance, responses.shift
-    ratios = [
-        covariance[gene, other]
-        / covariance[gene, gene]
-        * shift[condition, gene]
-        / shift[condition, other]
-        for condition, gene in clean_hits(data, responses)
-        for other in covariation.neighbours[gene]
-        if responses.probability[condition, other] > SURE
-    ]
-    typical = float(np.median(ratios + [1.0] * SURE_ZEROS))
+    ratios: list[float] = []
+    products, squares = np.zeros((2, len(covariance)))
+    for condition, gene in clean_hits(data, responses):
+        responders = responses.probability[condition] > SURE
+        responders[gene] = False
+        revealed = shift[condition, responders] / shift[condition, gene]
+        within = covariance[gene, responders] / max(covariance[gene, gene], 1e-12)
+        ratios.extend(within / revealed)
+        products[gene] += within @ revealed
+        squares[gene] += revealed @ revealed
+    # Noise correlates with nothing, so a gene is at least as reliable as another can predict it.
+    sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
+    floor = (np.triu(covariance, 1) + np.tril(covariance, -1)) / np.outer(sd, sd)
+    floor = (floor**2).max(axis=1)
+    typical = max(float(np.median([*ratios, 1.0, 1.0])), float(np.median(floor)), LEAST_RELIABILITY)
     # Confounding scatters single ratios, so a small shortfall means nothing.
-    return 1.0 if typical > 0.85 else max(typical, 0.1)
+    if typical > 0.85:
+        return 1.0, np.ones(len(covariance))
+    prior = 1 / (covariation.effective_rows * (typical / 2) ** 2)
+    return typical, np.clip((products + prior * typical) / (squares + prior), np.maximum(typical / 4, floor), 1)
+
+
+def _nonlinearity(data: Dataset, responses: Responses) -> float:
+    """How far the slope that a gene's perturbation reveals misses when something else moves it."""
+    shift, variance = responses.shift, responses.variance
+    sure = responses.probability > SURE
+    misses, chance = [np.zeros(0)], [np.zeros(0)]
+    for condition, gene in clean_hits(data, responses):
+        others = np.setdiff1d(np.flatnonzero(sure[:, gene]), condition)
+        responders = np.setdiff1d(np.flatnonzero(sure[condition]), gene)
+        dose = shift[others, gene] / shift[condition, gene]
+        promised = np.outer(dose, shift[condition, responders])
+        slope = shift[condition, responders] / shift[condition, gene]
+        noise = np.outer(variance[others] + dose**2 * variance[condition], 1 + slope**2) / promised**2
+        clear = (noise < 1 / 16) & ~data.targeted[np.ix_(others, responders)]
+        misses.append((shift[np.ix_(others, responders)] / promised - 1)[clear])
+        chance.append(noise[clear])
+    miss = np.concatenate(misses)
+    excess = robust_variance(miss, SURE_ZEROS) - (np.median(np.concatenate(chance)) if len(miss) else 0)
+    return float(np.sqrt(np.clip(excess, 0.1**2, 0.5**2)))

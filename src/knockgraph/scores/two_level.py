@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.moments import Floats
@@ -10,39 +11,36 @@ from knockgraph.running import Run
 from knockgraph.scores.base import MOST_PARENTS, Score
 from knockgraph.scores.families import LinearFamily
 from knockgraph.scores.gaps import complete
-from knockgraph.scores.screen import Screen, examine_screen
-from knockgraph.scores.two_level_kernels import PRIOR_CONDITIONS, RIDGE, TwoLevelState
-from knockgraph.scores.two_level_statistics import (
-    between_statistics,
-    condition_weights,
-    refutations,
-    within_statistics,
-)
+from knockgraph.scores.screen import SURE, Screen, examine_screen
+from knockgraph.scores.testable import untestable_pairs
+from knockgraph.scores.two_level_between import between_statistics, experiment_statistics, regressor_scale
+from knockgraph.scores.two_level_kernels import BOTH_LEVELS, FREE_ROWS, TwoLevelState
+from knockgraph.scores.two_level_within import within_statistics
 
 
 class TwoLevel(Score):
-    """The evidence of shifts between conditions, plus that of covariation within them.
+    """Covariation within conditions and shifts between them, explained by the same slopes.
 
-    The two come from disjoint parts of the data, the condition means and the rows about them,
-    and the data decide how far each is trusted. docs/screens.md gives the model.
+    The data decide how far each level is trusted. docs/screens.md gives the model.
     """
 
     name = "two-level"
 
     def __init__(self, data: Dataset, run: Run) -> None:
+        apart, untestable = untestable_pairs(data)
         filled = complete(data, run)
         self.screen = screen = examine_screen(filled, run)
         self.nodes = data.nodes
-        self.notes = (*filled.notes[len(data.notes) :], *_describe(screen))
+        self.notes = (*filled.notes[len(data.notes) :], *untestable, *_describe(screen))
         usable = np.append(screen.varies, np.ones(len(data.causes), dtype=bool))
-        self.allowed = np.outer(usable, usable) & ~np.eye(len(usable), dtype=bool)
+        self.allowed = np.outer(usable, usable) & ~apart & ~np.eye(len(usable), dtype=bool)
         self.allowed[:, len(data.variables) :] = False
-        self._weights = condition_weights(data, screen)
         self._targeted = data.targeted
+        self._scale = regressor_scale(screen)
         self._statistics = {
             **within_statistics(data, screen),
             **between_statistics(data, screen),
-            "refuted": refutations(data, screen),
+            **experiment_statistics(data, screen),
         }
 
     def new_state(self) -> TwoLevelState:
@@ -53,24 +51,18 @@ class TwoLevel(Score):
             solved=np.zeros((4, room)),
             residual=np.zeros((4, room)),
             log_det=np.zeros((4, room)),
-            members=np.zeros((2, room), dtype=np.int32),
+            slopes=np.zeros(room),
+            members=np.zeros(room, dtype=np.int32),
         )
 
     def fit(self, child: int, parents: Sequence[int]) -> LinearFamily:
-        """Both levels' slopes, each weighted by its precision."""
         screen, members = self.screen, np.array(parents, dtype=np.intp)
-        measured = members < len(screen.sd)
-        precision, pull = self._from_shifts(child, members)
-        covarying = np.flatnonzero(self._statistics["refuted"][child, members] == 0)
-        within_precision, within_slopes = self._from_covariation(child, members[covarying])
-        precision[np.ix_(covarying, covarying)] += within_precision
-        pull[covarying] += within_precision @ within_slopes
-        covariance = np.linalg.inv(precision)
-        slopes = covariance @ pull
+        slopes, covariance = self._regression(child, members)
+        self._follow_experiments(child, members, slopes, covariance)
 
+        measured = members < len(screen.sd)
         genes = members[measured]
-        residual = np.append(1, -slopes[measured])
-        family = np.append(child, genes)
+        residual, family = np.append(1, -slopes[measured]), np.append(child, genes)
         noise = residual @ screen.covariance[np.ix_(family, family)] @ residual
         units = np.empty(len(members))
         units[measured] = screen.sd[child] / screen.sd[genes]
@@ -84,54 +76,47 @@ class TwoLevel(Score):
             noise_variance=float(noise * screen.sd[child] ** 2),
         )
 
-    def _from_shifts(self, child: int, parents: np.ndarray) -> tuple[Floats, Floats]:
-        """The slopes' precision, prior included, and that times their mean."""
-        weight, shift = self._weights[:, child], self.screen.responses.shift[:, child]
-        regressors = self.screen.activity[:, parents]
-        total = weight.sum() + 1
-        regressors = regressors - weight @ regressors / total
-        shift = shift - weight @ shift / total
-        gram, cross = regressors.T @ (regressors * weight[:, None]), (weight * shift) @ regressors
-        prior = np.eye(len(parents))
-        left = weight @ shift**2 - cross @ np.linalg.solve(gram + prior, cross)
-        scale = (left + PRIOR_CONDITIONS) / (np.count_nonzero(weight) + PRIOR_CONDITIONS)
-        return gram / scale + prior, cross / scale
+    def _regression(self, child: int, parents: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        """The slopes on the parents' activities and their covariance, from the family's score."""
+        screen, state, k = self.screen, self._state, len(parents) + 1
+        self.local(child, parents)
+        factor = np.tril(state.factor[BOTH_LEVELS, :k, :k])
+        np.fill_diagonal(factor, 1 / factor.diagonal())
+        rows = 2 * state.powers[state.split_of[child] + 1, FREE_ROWS] + state.conditions[child]
+        covariance = np.linalg.inv(factor @ factor.T) * state.residual[BOTH_LEVELS, k] / rows
+        units = state.gain[child] * self._scale[parents] / (1 - self._share_clamped(child))
+        slopes = state.slopes[1:k] * units
+        # Reliability converts slopes within conditions, and is a guess for an unperturbed parent.
+        error = np.where(self._targeted[:, parents].any(axis=0), screen.nonlinearity, 0.5)
+        doubt = (1 - screen.typical_reliability) * error * slopes
+        return slopes, covariance[1:, 1:] * np.outer(units, units) + np.diag(doubt**2)
 
-    def _from_covariation(self, child: int, parents: np.ndarray) -> tuple[Floats, Floats]:
-        """The slopes' precision and mean, corrected for measurement noise."""
-        screen, covariation = self.screen, self.screen.covariation
-        rows = max(covariation.effective_rows, 1)
-        scatter = covariation.covariance[np.ix_(parents, parents)] * rows
-        cross = covariation.covariance[child, parents] * rows
-        squares = covariation.covariance[child, child] * rows
-        split = self._statistics["split_of"][child]
-        if split >= 0:
-            part = self._statistics["targeted"][split]
-            scatter, cross = scatter - part[np.ix_(parents, parents)], cross - part[child, parents]
-            squares -= part[child, child]
-            rows *= 1 - self._share_targeted(child)
-        else:
-            # The rows that target the child are left out, taking the parents to vary as elsewhere.
-            for condition in np.flatnonzero(
-                self._targeted[:, child] & (self._share_targeted(child) < 0.5)
-            ):
-                products = screen.scatter.with_target[condition, child]
-                own = products[parents] / screen.sd[parents] / screen.sd[child]
-                share = (screen.summary.counts[condition, 0] - 1) / max(covariation.rows, 1)
-                cross = cross - (
-                    own / max(covariation.rows, 1) - share * screen.covariance[child, parents]
-                ) * rows / (1 - share)
-        inverse = np.linalg.inv(scatter + RIDGE * np.eye(len(parents)))
-        slopes = inverse @ cross
-        noise = (squares - slopes @ cross + RIDGE) / (rows + 1)
-        slopes /= screen.reliability
-        # The correction is one figure for all genes, and fits each only so well.
-        doubt = ((1 - screen.reliability) / 2 * slopes) ** 2
-        return np.linalg.inv(inverse * noise / screen.reliability**2 + np.diag(doubt)), slopes
+    def _share_clamped(self, child: int) -> float:
+        """Of the pooled rows, those that hold the child still, and so flatten its slopes."""
+        screen = self.screen
+        if self._state.split_of[child] >= 0:
+            return 0.0
+        freedom = screen.summary.counts[:, child] - 1
+        still = screen.summary.squares[:, child] < freedom * screen.sd[child] ** 2 / 5
+        share = freedom @ (still & self._targeted[:, child]) / max(screen.covariation.rows, 1)
+        return min(float(share), 0.5)
 
-    def _share_targeted(self, child: int) -> float:
-        freedom = self.screen.summary.counts[:, 0] - 1
-        return float(freedom @ self._targeted[:, child] / max(freedom.sum(), 1))
+    def _follow_experiments(
+        self, child: int, parents: NDArray[np.intp], slopes: Floats, covariance: Floats
+    ) -> None:
+        """Where a parent's own perturbation clearly contradicts its slope, believe the former."""
+        screen, responses = self.screen, self.screen.responses
+        activity, shift = screen.activity[:, parents], responses.shift[:, child]
+        predicted = activity @ slopes
+        variance = responses.variance + (screen.nonlinearity * predicted) ** 2
+        missed = ((shift - predicted) ** 2 > 16 * variance) & ~self._targeted[:, child]
+        missed &= responses.probability[:, child] > SURE
+        for k, parent in enumerate(parents):
+            dose = activity[:, k] * self._targeted[:, parent] * missed
+            if dose.any():
+                correction = dose @ (shift - activity @ slopes) / (dose @ dose)
+                slopes[k] += correction
+                covariance[k, k] += (correction / 3) ** 2
 
 
 def _describe(screen: Screen) -> list[str]:

@@ -11,178 +11,199 @@ from knockgraph.scores.dispatch import Indices, register
 
 Floats = NDArray[np.float64]
 
-BETWEEN, ALL_ROWS, FREE_ROWS, TARGETED_ROWS = range(4)
-"""The regressions that a family needs. The last two split the rows within conditions."""
-
-RIDGE = 0.5
-"""BGe's t for standardised data."""
+BOTH_LEVELS, FREE_ROWS, TARGETED_ROWS, ALL_ROWS = range(4)
+"""The regressions of a family. The last two are needed only where the child's rows are split."""
 
 PRIOR_CONDITIONS = 10.0
 """The weight, in conditions, of the belief that a gene's shifts are as noisy as estimated."""
 
 
 class TwoLevelState(NamedTuple):
-    """Nodes index every axis but where noted; between conditions, one more index is the intercept."""
+    """Statistics, then scratch space. Regressors are the nodes and, last, an intercept."""
 
-    within: Floats  # tempered scatter over all rows
-    targeted: Floats  # [split]: the part of it from the rows that target one gene
-    split_of: Indices  # -1 for a gene whose rows are not split
-    rows: Floats  # [split + 1, regression]; entry 0 serves genes with no split
+    ridge: float  # the slopes' prior precision, and BGe's t
+    within: Floats  # [node, node]: the scatter within conditions, scaled to its effective rows
+    targeted: Floats  # [split, node, node]: the part of it from rows that target one gene
+    split_of: Indices  # [child]: -1 if its rows are not split
+    powers: Floats  # [split + 1, regression]: BGe's exponent without parents
     constants: Floats  # [split + 1, regression, parents]
-    log_ways: (
-        Floats  # [split, (shifted, own, hard)]: prior, and for hard the forced values' marginal
-    )
-    refuted: NDArray[np.float32]  # [child, parent]: if above 0, covariation is ignored at this cost
-    shifts: Floats  # [node, condition]: the regressors between conditions
-    gram: Floats
+    log_ways: Floats  # [split, (shifted, own, hard)]: the prior, and the forced values' marginal
+    downstream: NDArray[np.bool_]  # [split, regressor]: it responded to that gene's perturbation
+    covaries: NDArray[np.bool_]  # [child, regressor]: whether their covariation counts
+    cost: NDArray[np.float32]  # [child, regressor]: what the parent's perturbation says against it
+    activity: Floats  # [regressor, condition]
+    aimed: NDArray[np.bool_]  # [regressor, condition]: whether it is a target
+    gram: Floats  # [regressor, regressor], between conditions
+    gain: Floats  # [child]: its shift per unit of the regression's fitted value
     cross: Floats  # [child, regressor]
-    squares: Floats
-    conditions: Floats
-    correction_start: Indices  # each child's conditions that weigh less than in ``gram``
-    correction_condition: Indices
-    correction_weight: Floats
-    factor: Floats  # scratch [regression, k, k]: Cholesky rows
-    solved: Floats  # scratch [regression, k]
-    residual: Floats  # scratch [regression, k]: what is left of the child after k regressors
-    log_det: Floats  # scratch [regression, k]
-    members: Indices  # scratch [level, k]
+    squares: Floats  # [child]
+    conditions: Floats  # [child]
+    listed_start: Indices  # [child], into the conditions that target it or move it most
+    listed_condition: Indices
+    listed: Floats  # [entry, (weight below that in gram, weight, shift, variance, side effect, direct effect)]
+    nonlinearity: float
+    factor: Floats  # [regression, k, k]: Cholesky rows, with the diagonal inverted
+    solved: Floats  # [regression, k]
+    residual: Floats  # [regression, k]: what is left of the child after k regressors
+    log_det: Floats  # [regression, k]
+    slopes: Floats
+    members: Indices
 
 
 @lean_kernel
 def _append(state: TwoLevelState, which: int, k: int, cross: float) -> None:
     """Turn row k of a factor from products with the earlier regressors into a Cholesky row."""
-    factor, solved = state.factor[which], state.solved[which]
-    pivot = factor[k, k]
+    factor, solved = state.factor, state.solved
+    pivot = factor[which, k, k]
     for i in range(k):
-        value = factor[k, i]
+        value = factor[which, k, i]
         for m in range(i):
-            value -= factor[k, m] * factor[i, m]
-        value *= factor[i, i]
-        factor[k, i] = value
+            value -= factor[which, k, m] * factor[which, i, m]
+        value *= factor[which, i, i]
+        factor[which, k, i] = value
         pivot -= value * value
-        cross -= value * solved[i]
+        cross -= value * solved[which, i]
     pivot = max(pivot, 1e-12)
-    factor[k, k] = 1 / math.sqrt(pivot)
-    solved[k] = cross * factor[k, k]
-    state.residual[which, k + 1] = max(state.residual[which, k] - solved[k] ** 2, 1e-12)
+    factor[which, k, k] = 1 / math.sqrt(pivot)
+    solved[which, k] = cross * factor[which, k, k]
+    state.residual[which, k + 1] = max(state.residual[which, k] - solved[which, k] ** 2, 1e-12)
     state.log_det[which, k + 1] = state.log_det[which, k] + math.log(pivot)
 
 
 @lean_kernel
-def _add_between(state: TwoLevelState, child: int, k: int, node: int) -> None:
-    members, row = state.members[0], state.factor[BETWEEN, k]
+def _add(state: TwoLevelState, child: int, k: int, node: int) -> None:
+    """Make ``node`` regressor k of every regression."""
+    members, factor, split = state.members, state.factor, state.split_of[child]
     members[k] = node
     for i in range(k + 1):
-        row[i] = state.gram[members[i], node]
-    for entry in range(state.correction_start[child], state.correction_start[child + 1]):
-        condition = state.correction_condition[entry]
-        weighted = state.correction_weight[entry] * state.shifts[node, condition]
+        factor[BOTH_LEVELS, k, i] = state.gram[members[i], node]
+    for entry in range(state.listed_start[child], state.listed_start[child + 1]):
+        condition = state.listed_condition[entry]
+        weighted = state.listed[entry, 0] * state.activity[node, condition]
         if weighted != 0:
             for i in range(k + 1):
-                row[i] -= weighted * state.shifts[members[i], condition]
-    _append(state, BETWEEN, k, state.cross[child, node])
+                factor[BOTH_LEVELS, k, i] -= weighted * state.activity[members[i], condition]
 
-
-@lean_kernel
-def _add_within(state: TwoLevelState, child: int, k: int, node: int) -> None:
-    members, factor, split = state.members[1], state.factor, state.split_of[child]
-    members[k] = node
+    covaries = state.covaries[child, node]
     for i in range(k + 1):
-        ridge = RIDGE if i == k else 0.0
-        factor[ALL_ROWS, k, i] = state.within[members[i], node] + ridge
+        whole = part = 0.0
+        if covaries and state.covaries[child, members[i]]:
+            whole = state.within[members[i], node]
+            part = state.targeted[split, members[i], node] if split >= 0 else 0.0
+        ridge = state.ridge if i == k else 0.0
+        factor[FREE_ROWS, k, i] = whole - part + ridge
+        factor[BOTH_LEVELS, k, i] *= state.gain[child] ** 2
+        factor[BOTH_LEVELS, k, i] += whole - part + ridge
         if split >= 0:
-            part = state.targeted[split, members[i], node]
-            factor[FREE_ROWS, k, i] = factor[ALL_ROWS, k, i] - part
-            factor[TARGETED_ROWS, k, i] = part + ridge
-    _append(state, ALL_ROWS, k, state.within[child, node])
-    if split >= 0:
-        part = state.targeted[split, child, node]
-        _append(state, FREE_ROWS, k, state.within[child, node] - part)
-        _append(state, TARGETED_ROWS, k, part)
+            # Where the child's perturbation moved a parent, their covariation runs the other way.
+            credited = not (state.downstream[split, node] or state.downstream[split, members[i]])
+            factor[TARGETED_ROWS, k, i] = part * credited + ridge
+            factor[ALL_ROWS, k, i] = whole + ridge
+
+    whole = state.within[child, node] if covaries else 0.0
+    part = state.targeted[split, child, node] if covaries and split >= 0 else 0.0
+    own = 0.0 if split >= 0 and state.downstream[split, node] else part
+    crosses = (whole - part + state.cross[child, node], whole - part, own, whole)
+    for which in range(4 if split >= 0 else 2):
+        _append(state, which, k, crosses[which])
 
 
 @lean_kernel
-def _bge(state: TwoLevelState, split: int, which: int, k: int) -> float:
-    power = (state.rows[split + 1, which] + k + 3) / 2
+def _bge(state: TwoLevelState, split: int, which: int, parents: int) -> float:
+    power = state.powers[split + 1, which] + parents / 2
     return (
-        state.constants[split + 1, which, k]
-        - state.log_det[which, k] / 2
-        - power * math.log(state.residual[which, k])
+        state.constants[split + 1, which, parents]
+        - (state.log_det[which, parents + 1] - state.log_det[which, 1]) / 2
+        - power * math.log(state.residual[which, parents + 1])
     )
 
 
 @lean_kernel
-def _ways_of_acting(state: TwoLevelState, split: int, k: int) -> tuple[float, float, float]:
-    """The log weights of "shifted", "own" and "hard", for the family that was last built."""
-    free, prior = _bge(state, split, FREE_ROWS, k), state.log_ways[split]
-    return (
-        prior[0] + _bge(state, split, ALL_ROWS, k),
-        prior[1] + free + _bge(state, split, TARGETED_ROWS, k),
-        prior[2] + free,
-    )
+def _between(state: TwoLevelState, child: int, k: int) -> float:
+    """log P(the child's means | the slopes that the rows within conditions allow).
+
+    Least squares gives the slopes. The child's responses are then judged by what it predicts: each
+    is either that, to within a share of its size, or an effect of the perturbation itself, which
+    is far more likely if it targets a parent.
+    """
+    factor, slopes = state.factor, state.slopes
+    for i in range(k - 1, -1, -1):
+        value = state.solved[BOTH_LEVELS, i]
+        for m in range(i + 1, k):
+            value -= factor[BOTH_LEVELS, m, i] * slopes[m]
+        slopes[i] = value * factor[BOTH_LEVELS, i, i]
+    misfit = state.residual[BOTH_LEVELS, k] - state.residual[FREE_ROWS, k]
+    value = (state.log_det[FREE_ROWS, k] - state.log_det[BOTH_LEVELS, k]) / 2
+    for entry in range(state.listed_start[child], state.listed_start[child + 1]):
+        if state.listed[entry, 1] > 0:
+            condition, predicted, aimed = state.listed_condition[entry], 0.0, False
+            for i in range(k):
+                predicted += slopes[i] * state.activity[state.members[i], condition]
+                aimed |= state.aimed[state.members[i], condition]
+            predicted *= state.gain[child]
+            square = (state.listed[entry, 2] - predicted) ** 2
+            variance = state.listed[entry, 3] + (state.nonlinearity * predicted) ** 2
+            misfit -= state.listed[entry, 1] * square
+            density = math.exp(-square / variance / 2) / math.sqrt(variance)
+            value += math.log(density + state.listed[entry, 5 if aimed else 4])
+    weight = state.conditions[child] + PRIOR_CONDITIONS
+    return value - weight / 2 * math.log((max(misfit, 0.0) + PRIOR_CONDITIONS) / weight)
 
 
 @lean_kernel
-def _value(state: TwoLevelState, child: int, parents: int, covarying: int) -> float:
-    power = (state.conditions[child] + PRIOR_CONDITIONS) / 2
-    between = -(state.log_det[BETWEEN, parents + 1] - state.log_det[BETWEEN, 1]) / 2
-    between -= power * math.log(state.residual[BETWEEN, parents + 1] / (2 * power))
-    split = state.split_of[child]
+def _value(state: TwoLevelState, child: int, parents: int) -> float:
+    value, split = _between(state, child, parents + 1), state.split_of[child]
+    free = _bge(state, split, np.int64(FREE_ROWS), parents)
     if split < 0:
-        return between + _bge(state, split, ALL_ROWS, covarying)
-    shifted, own, hard = _ways_of_acting(state, split, covarying)
+        return value + free
+    shifted = state.log_ways[split, 0] + _bge(state, split, np.int64(ALL_ROWS), parents)
+    for i in range(1, parents + 1):
+        if state.downstream[split, state.members[i]]:
+            shifted = -math.inf
+    own = state.log_ways[split, 1] + free + _bge(state, split, np.int64(TARGETED_ROWS), parents)
+    hard = state.log_ways[split, 2] + free
     top = max(shifted, own, hard)
     spread = math.exp(shifted - top) + math.exp(own - top) + math.exp(hard - top)
-    return between + top + math.log(spread)
+    return value + top + math.log(spread)
 
 
 @lean_kernel
-def _build(state: TwoLevelState, child: int, parents: Indices) -> tuple[int, float]:
-    """Fill the scratch space. Returns how many parents covary, and the cost of the others."""
-    state.residual[BETWEEN, 0] = state.squares[child] + PRIOR_CONDITIONS
-    state.residual[ALL_ROWS, 0] = state.within[child, child] + RIDGE
-    if state.split_of[child] >= 0:
-        part = state.targeted[state.split_of[child], child, child]
-        state.residual[FREE_ROWS, 0] = state.residual[ALL_ROWS, 0] - part
-        state.residual[TARGETED_ROWS, 0] = part + RIDGE
-    covarying, cost = np.int64(0), 0.0
+def build_family(state: TwoLevelState, child: int, parents: Indices) -> float:
+    """Fill the scratch space with the family's regressions. Returns the cost of its arrows."""
+    split = state.split_of[child]
+    whole = state.within[child, child] + state.ridge
+    part = state.targeted[split, child, child] if split >= 0 else 0.0
+    state.residual[BOTH_LEVELS, 0] = whole - part + state.squares[child]
+    state.residual[FREE_ROWS, 0] = whole - part
+    state.residual[TARGETED_ROWS, 0] = part + state.ridge
+    state.residual[ALL_ROWS, 0] = whole
+    cost = 0.0
     for k in range(len(parents) + 1):
         node = np.int64(parents[k - 1]) if k else len(state.gram) - 1
-        _add_between(state, child, k, node)
-        if k and state.refuted[child, node] > 0:
-            cost += state.refuted[child, node]
-        elif k:
-            _add_within(state, child, covarying, node)
-            covarying += 1
-    return covarying, cost
+        _add(state, child, k, node)
+        cost += state.cost[child, node]
+    return cost
 
 
 @lean_kernel
 def _family(state: TwoLevelState, child: int, parents: Indices) -> float:
-    child = np.int64(child)
     if child >= len(state.squares):
         return 0.0
-    covarying, cost = _build(state, child, parents)
-    return _value(state, child, len(parents), covarying) - cost
+    cost = build_family(state, np.int64(child), parents)
+    return _value(state, np.int64(child), len(parents)) - cost
 
 
 @lean_kernel
 def _additions(
     state: TwoLevelState, child: int, parents: Indices, candidates: Indices, out: Floats
 ) -> None:
-    child = np.int64(child)
     if child >= len(state.squares):
         out[: len(candidates)] = 0.0
         return
-    covarying, cost = _build(state, child, parents)
-    size = len(parents) + 1
-    for slot in range(len(candidates)):
-        node = np.int64(candidates[slot])
-        _add_between(state, child, size, node)
-        refuted = state.refuted[child, node]
-        if refuted == 0:
-            _add_within(state, child, covarying, node)
-        out[slot] = _value(state, child, size, covarying + (refuted == 0)) - cost - refuted
+    cost, size = build_family(state, np.int64(child), parents), len(parents) + 1
+    for slot, node in enumerate(candidates):
+        _add(state, np.int64(child), size, np.int64(node))
+        out[slot] = _value(state, np.int64(child), size) - cost - state.cost[child, node]
 
 
 register(TwoLevelState, _family, _additions)
