@@ -189,7 +189,9 @@ def _off_targets(
     genes = len(data.variables)
     inherited = passed_on @ slopes
     unexplained = changes.change - inherited
-    variance = changes.se**2 + changes.se**2 @ slopes[:genes] ** 2 + (screen.nonlinearity * inherited) ** 2
+    variance = (
+        changes.se**2 + changes.se**2 @ slopes[:genes] ** 2 + (screen.nonlinearity * inherited) ** 2
+    )
     free = ~data.targeted[data.targeted.any(axis=1), :genes]
     q_value = q_values(np.where(free, _two_sided(unexplained, np.sqrt(variance), screen), 1))
     found = np.nonzero(

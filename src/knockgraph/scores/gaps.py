@@ -47,7 +47,9 @@ def complete(data: Dataset, run: Run) -> Dataset:
         scatter = centred.T @ centred
         for column in column_order[(gaps.any(axis=0) & (spread > 0))[column_order]]:
             missing = row_order[gaps[row_order, column]]
-            neighbours = stepwise(scatter, column, seen[column] - groups.max() - 1, barred=strangers[column])
+            neighbours = stepwise(
+                scatter, column, seen[column] - groups.max() - 1, barred=strangers[column]
+            )
             expected = values[:, neighbours] @ slopes(scatter, column, neighbours)
             residuals = values[:, column] - expected
             mean, deviation = _by_group(residuals, groups, ~gaps[:, column])

@@ -9,7 +9,11 @@ MOST_NEIGHBOURS = 25
 
 
 def stepwise(
-    covariance: Floats, response: int, rows: float, forced: NDArray[np.intp] | None = None, barred: NDArray[np.bool_] | None = None
+    covariance: Floats,
+    response: int,
+    rows: float,
+    forced: NDArray[np.intp] | None = None,
+    barred: NDArray[np.bool_] | None = None,
 ) -> list[int]:
     """Forward selection of regressors by the extended BIC, after the ``forced`` ones."""
     size = len(covariance)

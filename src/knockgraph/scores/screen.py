@@ -198,7 +198,9 @@ def _activity(data: Dataset, responses: Responses) -> Floats:
     return activity
 
 
-def _reliability(data: Dataset, responses: Responses, covariation: Covariation) -> tuple[float, Floats]:
+def _reliability(
+    data: Dataset, responses: Responses, covariation: Covariation
+) -> tuple[float, Floats]:
     """The typical gene's and each gene's. One whose perturbation moved little gets the typical."""
     covariance, shift = covariation.covariance, responses.shift
     ratios: list[float] = []
@@ -220,7 +222,9 @@ def _reliability(data: Dataset, responses: Responses, covariation: Covariation) 
     if typical > 0.85:
         return 1.0, np.ones(len(covariance))
     prior = 1 / (covariation.effective_rows * (typical / 2) ** 2)
-    return typical, np.clip((products + prior * typical) / (squares + prior), np.maximum(typical / 4, floor), 1)
+    return typical, np.clip(
+        (products + prior * typical) / (squares + prior), np.maximum(typical / 4, floor), 1
+    )
 
 
 def _nonlinearity(data: Dataset, responses: Responses) -> float:
@@ -234,10 +238,14 @@ def _nonlinearity(data: Dataset, responses: Responses) -> float:
         dose = shift[others, gene] / shift[condition, gene]
         promised = np.outer(dose, shift[condition, responders])
         slope = shift[condition, responders] / shift[condition, gene]
-        noise = np.outer(variance[others] + dose**2 * variance[condition], 1 + slope**2) / promised**2
+        noise = (
+            np.outer(variance[others] + dose**2 * variance[condition], 1 + slope**2) / promised**2
+        )
         clear = (noise < 1 / 16) & ~data.targeted[np.ix_(others, responders)]
         misses.append((shift[np.ix_(others, responders)] / promised - 1)[clear])
         chance.append(noise[clear])
     miss = np.concatenate(misses)
-    excess = robust_variance(miss, SURE_ZEROS) - (np.median(np.concatenate(chance)) if len(miss) else 0)
+    excess = robust_variance(miss, SURE_ZEROS) - (
+        np.median(np.concatenate(chance)) if len(miss) else 0
+    )
     return float(np.sqrt(np.clip(excess, 0.1**2, 0.5**2)))

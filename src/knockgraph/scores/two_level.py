@@ -13,7 +13,11 @@ from knockgraph.scores.families import LinearFamily
 from knockgraph.scores.gaps import complete
 from knockgraph.scores.screen import SURE, Screen, examine_screen
 from knockgraph.scores.testable import untestable_pairs
-from knockgraph.scores.two_level_between import between_statistics, experiment_statistics, regressor_scale
+from knockgraph.scores.two_level_between import (
+    between_statistics,
+    experiment_statistics,
+    regressor_scale,
+)
 from knockgraph.scores.two_level_kernels import BOTH_LEVELS, FREE_ROWS, TwoLevelState
 from knockgraph.scores.two_level_within import within_statistics
 
