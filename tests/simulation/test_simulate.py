@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knockgraph import InputError, equivalence_class, read, simulate
+from knockgraph import InputError, compare, equivalence_class, learn, read, simulate
 from knockgraph.cli.main import main
 from knockgraph.graphs.bif import bif_text
 
@@ -77,6 +77,12 @@ def test_the_example_leaves_one_direction_open():
     edges = equivalence_class(screen, screen.design.target[1:])
     assert edges[edges.direction == "unknown"].values.tolist() == [["EGF", "EGFR", "unknown"]]
     assert set(np.sign(screen.truth.effect)) == {1, -1}
+
+
+def test_the_example_is_learned_back():
+    screen = simulate("example")
+    result = compare(learn(screen.data, threads=1), screen, screen.design.target[1:])
+    assert (result.right, result.undecided, result.shd, result.class_shd) == (12, 1, 1, 0)
 
 
 def test_the_truth_of_a_random_network_is_what_regression_finds():
