@@ -93,6 +93,8 @@ def test_on_a_centred_or_log_scale_the_level_comes_from_the_experiment(means):
     assert untried.at["F", "change"] == pytest.approx(-4, abs=0.15)
     assert untried.at["Z", "lower"] < -2 < untried.at["Z", "upper"]
     assert "5 other targets" in untried.attrs["notes"][0]
+    assert "No perturbation moved F" in untried.attrs["notes"][1]
+    assert len(own.attrs["notes"]) == 1
     assert network.predict(knockdown={"A": 0.25}).at["A", "change"] == pytest.approx(-3, abs=0.15)
     assert network.predict(overexpress={"A": 1.5}).at["A", "change"] == pytest.approx(2, abs=0.15)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from knockgraph.errors import InputError
 from knockgraph.network.contraction import TooWide, plan, repeats_per_graph, respond_exactly
 from knockgraph.network.forward import respond_by_simulation
 from knockgraph.network.interventions import Genes, names_in, plan_pushes, state_position
+from knockgraph.network.perturbations import FDR
 from knockgraph.network.responses import Push, Responses, check_interval, summarise
 
 if TYPE_CHECKING:
@@ -55,18 +56,26 @@ def predict(network: Network, requests: Mapping[str, Any], interval: float) -> p
         },
         index=pd.Index(network.variables, name="variable"),
     )
-    table.attrs["notes"] = [*notes, *_feedback_notes(network, pushes)]
+    table.attrs["notes"] = [*notes, *_blind_spots(network, pushes)]
     return table
 
 
-def _feedback_notes(network: Network, pushes: Mapping[int, Push]) -> list[str]:
+def _blind_spots(network: Network, pushes: Mapping[int, Push]) -> Iterator[str]:
+    """Effects that may be missing altogether, which no interval can show."""
     pushed = {network.nodes[node] for node in pushes}
-    return [
-        f"{a} and {b} each respond to the other. An acyclic network carries only one of the two "
-        "effects, so the other is missing here; the total effects table has what was observed."
-        for a, b in network.feedback
-        if a in pushed or b in pushed
-    ]
+    for a, b in network.feedback:
+        if a in pushed or b in pushed:
+            yield (
+                f"{a} and {b} each respond to the other. An acyclic network carries only one of "
+                "the two effects; the table of total effects has what was observed."
+            )
+    for node in (node for node in pushes if node < len(network.variables)):
+        moved = (network.evidence.q_value[:, node] <= FDR).any()
+        if not (moved or network.targeted[:, node].any()):
+            yield (
+                f"No perturbation moved {network.nodes[node]}, so its effects are known only from "
+                "how rows vary within conditions. In noisy data some will be missing."
+            )
 
 
 def query(
