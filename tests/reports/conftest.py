@@ -1,18 +1,8 @@
-import shutil
-
 import pytest
 
 import knockgraph as kg
 from tests.reports import screens
-
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+from tests.reports.chromium import EXECUTABLE, chromium
 
 
 @pytest.fixture(scope="session")
@@ -28,11 +18,10 @@ def pathway_fit():
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
+    if EXECUTABLE is None:
         pytest.skip("Chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

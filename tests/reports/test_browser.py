@@ -88,9 +88,18 @@ def test_a_click_on_an_arrow_shows_its_evidence(visit, cascade):
     assert reverse == pytest.approx(0, abs=0.3)
 
 
+def test_a_gene_lists_what_its_perturbation_moved(visit, cascade):
+    page = visit(cascade)
+    search(page, IMAGE)
+    moved = page.locator("#panel h4:has-text('Moved most') + ul span")
+    assert moved.all_text_contents()[:2] == [SCRIPT, FORMULA]
+
+
 def test_search_ignores_case_takes_part_of_a_name_and_owns_up_to_no_match(visit, cascade):
     page = visit(cascade)
-    search(page, " rIG")
+    search(page, "i")
+    assert heading(page) == "Idle"
+    page.fill("#search", " rIG")
     assert heading(page) == "Right"
     assert page.locator("#canvas .node:not(.dimmed)").count() == 2
     search(page, "<i>nothing")

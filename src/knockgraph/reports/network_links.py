@@ -9,11 +9,13 @@ import pandas as pd
 from knockgraph.graphs.graph import Edge
 from knockgraph.network.edges import ODDS_TO_ORIENT
 from knockgraph.network.network import Network
+from knockgraph.network.perturbations import FDR
 from knockgraph.reports.explorer import Explorer, Record, explore, rounded
 
 LEAST_PROBABILITY = 0.05
 DOUBTFUL_PER_NODE = 4
 MOST_RESPONSES = 5
+MOST_MOVED = 8
 Z_95 = 1.96
 
 
@@ -31,6 +33,7 @@ def explore_network(network: Network) -> Explorer:
             unit="level" if states else unit,
             perturbed=name in diagram.perturbed,
             own=responses.of(name, to=name),
+            moved=responses.largest(to=name),
         )
     probabilities = network.posterior.probabilities
     rows = [*reported.itertuples(), *doubtful.itertuples()]
@@ -100,3 +103,17 @@ class _Responses:
             }
             for row in rows[:MOST_RESPONSES]
         ]
+
+    def largest(self, *, to: str) -> list[tuple[int, float]]:
+        """The other variables that clearly moved most when this alone was perturbed."""
+        evidence = self.evidence
+        rows = [row for row, names in self.conditions[to] if len(names) == 1]
+        if not rows:
+            return []
+        clear = (evidence.q_value[rows] <= FDR) & (evidence.control_sd > 0)
+        changes = evidence.change[rows] / np.where(clear, evidence.control_sd, np.inf)
+        if to in self.column:
+            changes[:, self.column[to]] = 0
+        change = changes[np.abs(changes).argmax(axis=0), np.arange(changes.shape[1])]
+        largest = np.argsort(-np.abs(change), kind="stable")[:MOST_MOVED].tolist()
+        return [(column, rounded(change[column])) for column in largest if change[column]]

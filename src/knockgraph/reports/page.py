@@ -15,7 +15,7 @@ from knockgraph.drawing.svg import shape_svg
 from knockgraph.reports import wording
 from knockgraph.reports.charts import Axis
 
-STYLES = ("report.css", "explorer.css")
+STYLES = ("page.css", "tables.css", "charts.css", "panel.css", "explorer.css")
 SCRIPTS = ("dom.js", "tables.js")
 EXPLORER_SCRIPTS = ("viewport.js", "views.js", "painting.js", "explorer.js")
 

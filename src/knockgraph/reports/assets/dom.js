@@ -23,10 +23,10 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-function signed(value) {
+function signed(value, precision = 2) {
   if (value === null) return "–";
   const size = Math.abs(value);
-  const digits = size >= 10 ? Math.round(size).toLocaleString("en") : size.toPrecision(2);
+  const digits = size >= 10 ? Math.round(size).toLocaleString("en") : size.toPrecision(precision);
   return value === 0 ? "0" : (value > 0 ? "+" : "−") + digits;
 }
 

@@ -12,7 +12,8 @@ function readGraph() {
     const [source, target] = [graph.nodes[link.source], graph.nodes[link.target]];
     Object.assign(link, { index, source, target });
   });
-  const strongestFirst = (a, b) => (b.probability ?? 1) - (a.probability ?? 1) || b.weight - a.weight;
+  const strongestFirst = (a, b) =>
+    (b.probability ?? 1) - (a.probability ?? 1) || b.weight - a.weight;
   for (const link of [...graph.links].sort(strongestFirst)) {
     for (const node of new Set([link.source, link.target])) node.links.push(link);
   }
@@ -59,7 +60,9 @@ class Explorer {
     const undrawn = (node) => node.links.filter((link) => isShown(link) && !paths.has(link)).length;
     const hadFocus = this.canvas.matches(":focus-within");
     this.elements = new Map([
-      ...[...paths].reverse().map(([link, path]) => [link, paintLink(link, path, asides.has(link))]),
+      ...[...paths]
+        .reverse()
+        .map(([link, path]) => [link, paintLink(link, path, asides.has(link))]),
       ...[...boxes].map(([node, box]) => [node, paintNode(node, box, undrawn(node))]),
     ]);
     this.elements.get(centre)?.setAttribute("font-weight", "bold");
@@ -73,7 +76,8 @@ class Explorer {
     const part = (some, all, noun) => (some < all ? `${some} of ` : "") + plural(all, noun);
     byId("status").textContent =
       (centre ? `Around ${centre.name}: ` : "") +
-      `${part(boxes.size, graph.nodes.length, "node")}, ${part(paths.size, shown.length, "link")}`;
+      `${part(boxes.size, graph.nodes.length, "node")}, ${part(paths.size, shown.length, "link")}` +
+      (!centre && boxes.size < graph.nodes.length ? "; unlinked nodes are left out" : "");
     this.highlight();
   }
 
@@ -82,7 +86,8 @@ class Explorer {
     const links = selected?.links?.filter(this.isShown) ?? (selected ? [selected] : []);
     const near = new Set([selected, ...links.flatMap((link) => [link, link.source, link.target])]);
     const crowded = this.view.paths.size > CROWDED_LINKS;
-    const dimming = this.elements.has(selected) && selected !== centre && (crowded || !selected.source);
+    const dimming =
+      this.elements.has(selected) && selected !== centre && (crowded || !selected.source);
     for (const [item, element] of this.elements) {
       element.classList.toggle("selected", item === selected);
       element.classList.toggle("lit", selected !== centre && near.has(item));
@@ -96,8 +101,13 @@ class Explorer {
     else if (remember && item !== this.selected) this.trail.push(this.selected);
     this.selected = item;
     if (item?.links && (this.centre || !item.box)) this.centreOn(item);
-    else if (item?.source && !(this.view.boxes.has(item.source) && this.view.boxes.has(item.target))) {
-      this.centreOn(item.source.links.length < item.target.links.length ? item.source : item.target);
+    else if (
+      item?.source &&
+      !(this.view.boxes.has(item.source) && this.view.boxes.has(item.target))
+    ) {
+      this.centreOn(
+        item.source.links.length < item.target.links.length ? item.source : item.target,
+      );
     }
     const box = this.view.boxes.get(item?.target ?? item);
     if (box) this.viewport.reveal(box);
@@ -110,7 +120,9 @@ class Explorer {
     const panel = byId("panel");
     const hadFocus = panel.matches(":focus-within");
     const back = () => this.show(trail.pop(), { remember: false });
-    const content = !selected ? describe.start() : describe[selected.links ? "node" : "link"](selected);
+    const content = !selected
+      ? describe.start()
+      : describe[selected.links ? "node" : "link"](selected);
     const button = selected && html("button", { class: "back", click: back }, "‹ Back");
     panel.replaceChildren(html("div", {}, button, content));
     panel.scrollTop = 0;
@@ -127,23 +139,25 @@ class Explorer {
   }
 
   linkHeading({ source, head, target }) {
-    const end = (node) => html("button", { class: "name", click: () => this.show(node) }, node.name);
+    const end = (node) =>
+      html("button", { class: "name", click: () => this.show(node) }, node.name);
     return html("h3", {}, end(source), ` ${LINK_SYMBOLS[head]} `, end(target));
   }
 
-  find(typed) {
+  /** Select the name that was typed. While typing goes on, only a match beyond doubt counts. */
+  find(typed, { finished }) {
     const wanted = typed.trim().toLowerCase();
-    const tests = [
-      (name) => name === typed,
-      (name) => name.toLowerCase() === wanted,
-      (name) => name.toLowerCase().startsWith(wanted),
-      (name) => name.toLowerCase().includes(wanted),
-    ];
     if (!wanted) return this.show(null);
-    const [found] = tests.flatMap((test) => this.graph.nodes.find(({ name }) => test(name)) ?? []);
-    if (found) return this.show(found);
-    this.show(null);
-    byId("panel").prepend(html("p", { class: "missing" }, `No name contains “${typed.trim()}”.`));
+    const matches = this.graph.nodes.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const sure =
+      matches.find(({ name }) => name === typed) ??
+      matches.find(({ name }) => name.toLowerCase() === wanted) ??
+      (matches.length === 1 ? matches[0] : null);
+    const likeliest = matches.find(({ name }) => name.toLowerCase().startsWith(wanted));
+    if (matches.length === 0) {
+      this.show(null);
+      byId("panel").prepend(html("p", { class: "missing" }, `No name contains “${typed.trim()}”.`));
+    } else if (sure || finished) this.show(sure ?? likeliest ?? matches[0]);
   }
 
   activate(target) {
@@ -199,8 +213,10 @@ class Explorer {
     on("canvas", "click", (event) => this.activate(event.target));
     on("canvas", "keydown", (event) => this.press(event));
     on("explorer", "keydown", (event) => event.key === "Escape" && this.show(null));
-    on("search", "change", (event) => this.find(event.target.value));
-    on("search", "keydown", (event) => event.key === "Enter" && this.find(event.target.value));
+    on("search", "input", ({ target }) => this.find(target.value, { finished: false }));
+    on("search", "keydown", ({ key, target }) => {
+      if (key === "Enter") this.find(target.value, { finished: true });
+    });
     on("threshold", "input", () => this.slide());
     on("zoom-in", "click", () => this.viewport.zoom(1.3));
     on("zoom-out", "click", () => this.viewport.zoom(1 / 1.3));

@@ -1,12 +1,18 @@
 // What the panel says about a learned network, its genes and its arrows.
 
 const isArrow = (link) => link.head === "arrow" || link.head === "bar";
+const inSd = (value) => signed(Number(value.toFixed(2)), Math.abs(value) < 0.095 ? 1 : 2);
 const graph = readGraph();
-const explorer = new Explorer(graph, { start: describeStart, node: describeGene, link: describeLink });
+const explorer = new Explorer(graph, {
+  start: describeStart,
+  node: describeGene,
+  link: describeLink,
+});
 explorer.open();
 
 function describeStart() {
-  const count = (node) => node.links.filter((l) => l.source === node && isArrow(l) && explorer.isShown(l)).length;
+  const count = (node) =>
+    node.links.filter((l) => l.source === node && isArrow(l) && explorer.isShown(l)).length;
   const hubs = graph.nodes.filter(count).sort((a, b) => count(b) - count(a));
   return [
     html("h3", {}, "Explore"),
@@ -38,6 +44,14 @@ function describeGene(node) {
     explorer.list("Regulates", directed.filter((link) => link.source === node).map(entry)),
     explorer.list("Feedback", withHead("both")),
     explorer.list("Direction unknown", withHead("none")),
+    explorer.list(
+      "Moved most by its perturbation, in SD",
+      node.moved.map(([index, change]) => [
+        graph.nodes[index],
+        graph.nodes[index].name,
+        inSd(change),
+      ]),
+    ),
     explorer.list("Below the slider", node.links.filter((l) => !explorer.isShown(l)).map(entry)),
   ];
 }
@@ -50,7 +64,11 @@ function describeLink(link) {
       "div",
       { class: "chance" },
       html("span", {}, text),
-      svg("svg", { "aria-hidden": true }, svg("rect", { width: `${100 * value}%`, height: "100%" })),
+      svg(
+        "svg",
+        { "aria-hidden": true },
+        svg("rect", { width: `${100 * value}%`, height: "100%" }),
+      ),
       html("b", {}, chance(value)),
     );
   const groups = [
@@ -97,9 +115,10 @@ function explainDirection(link) {
   return {
     experiment: `Fixed by experiment. ${perturbed.join(" and ")} ${perturbed.length > 1 ? "were" : "was"} perturbed, and a perturbation travels along an arrow, never against it.`,
     collider: `Fixed by a collider. ${b} has another regulator that is not linked to ${a}, and that pattern of dependence fits only if both point at ${b}. No experiment tests it directly.`,
-    propagated: "Fixed by the arrows around it. The reverse would make a cycle, or a collider that the data do not show. No experiment tests it directly.",
+    propagated:
+      "Fixed by the arrows around it. The reverse would make a cycle, or a collider that the data do not show. No experiment tests it directly.",
     knowledge: "Fixed by the prior knowledge that was supplied, not by these data.",
-    unknown: `Unknown: the data do not settle it. A successful perturbation of ${a} or ${b} alone would.`,
+    unknown: `Unknown: the data do not settle it. Beside the other reported links, either direction fits. Perturbing ${a} or ${b} alone would test it.`,
   }[link.direction];
 }
 
@@ -111,7 +130,6 @@ function responsePlot(groups) {
   const largest = Math.max(0.1, ...sizes);
   const decade = 10 ** Math.floor(Math.log10(largest));
   const limit = decade * [1, 2, 3, 4, 6, 8, 10].find((step) => step * decade >= largest);
-  const inSd = (value) => signed(Number(value.toFixed(2))).replace(/(?<=\.0\d)0$/, "");
   const at = (value) => `${50 + (46 * value) / limit}%`;
 
   function row({ condition, change, margin, expected }, node) {
@@ -130,7 +148,8 @@ function responsePlot(groups) {
         svg("line", { class: "zero", x1: "50%", x2: "50%", y2: "100%" }),
         svg("rect", { ...length, y: "25%", height: "50%" }),
         svg("line", { x1: at(change - margin), x2: at(change + margin), y1: "50%", y2: "50%" }),
-        expected !== null && svg("circle", { class: "expected", cx: at(expected), cy: "50%", r: 5.5 }),
+        expected !== null &&
+          svg("circle", { class: "expected", cx: at(expected), cy: "50%", r: 5.5 }),
       ),
       html("b", {}, inSd(change)),
     );
@@ -138,17 +157,26 @@ function responsePlot(groups) {
 
   const tick = (value) => svg("text", { x: at(value), y: 12 }, signed(value).replace(/\.0$/, ""));
   const rows = ([title, node, responses]) =>
-    responses.length > 0 && [html("h4", { class: "names" }, title), responses.map((r) => row(r, node))];
+    responses.length > 0 && [
+      html("h4", { class: "names" }, title),
+      responses.map((r) => row(r, node)),
+    ];
   return html(
     "figure",
     {},
     groups.map(rows),
-    html("div", { class: "response" }, html("span"), svg("svg", { class: "axis" }, [-limit, 0, limit].map(tick))),
+    html(
+      "div",
+      { class: "response" },
+      html("span"),
+      svg("svg", { class: "axis" }, [-limit, 0, limit].map(tick)),
+    ),
     html(
       "figcaption",
       {},
       "Change in control standard deviations, with its 95% interval.",
-      all.some((response) => response.expected !== null) && " The ring is what the network expects.",
+      all.some((response) => response.expected !== null) &&
+        " The ring is what the network expects.",
     ),
   );
 }

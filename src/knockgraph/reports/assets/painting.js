@@ -19,7 +19,13 @@ function paintLink(link, path, faint) {
     "g",
     { class: "link", "data-link": link.index, fill: "none", opacity: faint && 0.3 },
     svg("title", {}, linkName(link)),
-    svg("path", { class: "halo", d: path, stroke: "#000", "stroke-opacity": 0, "stroke-width": 11 }),
+    svg("path", {
+      class: "halo",
+      d: path,
+      stroke: "#000",
+      "stroke-opacity": 0,
+      "stroke-width": 11,
+    }),
     svg("path", {
       class: "line",
       d: path,
@@ -68,11 +74,9 @@ const LINK_SYMBOLS = { arrow: "→", bar: "⊣", none: "—", both: "⇄" };
 const linkName = (link) => `${link.source.name} ${LINK_SYMBOLS[link.head]} ${link.target.name}`;
 
 function saveDrawing(canvas, { x, y, width, height }) {
-  const copy = svg(
-    "svg",
-    { viewBox: `${x} ${y} ${width} ${height}`, width, height },
-    [...canvas.cloneNode(true).children],
-  );
+  const copy = svg("svg", { viewBox: `${x} ${y} ${width} ${height}`, width, height }, [
+    ...canvas.cloneNode(true).children,
+  ]);
   copy.setAttribute("font-family", "Helvetica, Arial, sans-serif");
   copy.setAttribute("font-size", canvas.getAttribute("font-size"));
   for (const halo of copy.querySelectorAll(".halo")) halo.remove();

@@ -1,7 +1,11 @@
 // What the panel says about a fitted pathway, its genes and its edges.
 
 const graph = readGraph();
-const explorer = new Explorer(graph, { start: describeStart, node: describeGene, link: describeLink });
+const explorer = new Explorer(graph, {
+  start: describeStart,
+  node: describeGene,
+  link: describeLink,
+});
 explorer.open();
 
 function estimate([effect, lower, upper], meaning) {
@@ -14,7 +18,11 @@ function describeStart() {
   const genes = graph.nodes.filter((node) => node.effect).sort((a, b) => size(b) - size(a));
   return [
     html("h3", {}, "Explore"),
-    html("p", {}, `Colour shows the change in ${graph.scale} when a gene is one standard deviation higher. Select a gene or an edge for its estimate.`),
+    html(
+      "p",
+      {},
+      `Colour shows the change in ${graph.scale} when a gene is one standard deviation higher. Select a gene or an edge for its estimate.`,
+    ),
     explorer.list(
       "Largest effects",
       genes.slice(0, 10).map((node) => [node, node.name, signed(node.effect[0])]),
@@ -24,14 +32,25 @@ function describeStart() {
 
 function describeGene(node) {
   const entries = (keep) => node.links.filter(keep).map((link) => [link, linkName(link), ""]);
-  const role = node.response ? "The response" : (node.role ?? "Not measured: it shapes its neighbours' prior only");
+  const role = node.response
+    ? "The response"
+    : (node.role ?? "Not measured: it shapes its neighbours' prior only");
   return [
     html("h3", {}, node.name),
     html("p", { class: "muted role" }, role),
     node.effect && [html("h4", {}, "Effect"), estimate(node.effect, "per standard deviation")],
-    explorer.list("Upstream", entries((link) => link.head !== "none" && link.target === node)),
-    explorer.list("Downstream", entries((link) => link.head !== "none" && link.source === node)),
-    explorer.list("Common cause", entries((link) => link.head === "none")),
+    explorer.list(
+      "Upstream",
+      entries((link) => link.head !== "none" && link.target === node),
+    ),
+    explorer.list(
+      "Downstream",
+      entries((link) => link.head !== "none" && link.source === node),
+    ),
+    explorer.list(
+      "Common cause",
+      entries((link) => link.head === "none"),
+    ),
   ];
 }
 
@@ -39,7 +58,13 @@ function describeLink(link) {
   const kind = { arrow: "Activation", bar: "Inhibition", none: "A common cause" }[link.head];
   return [
     explorer.linkHeading(link),
-    html("p", { class: "muted" }, link.target.response ? "A parent of the response" : `${kind}, of weight ${link.weight} in the pathway`),
+    html(
+      "p",
+      { class: "muted" },
+      link.target.response
+        ? "A parent of the response"
+        : `${kind}, of weight ${link.weight} in the pathway`,
+    ),
     html("h4", {}, "Interaction"),
     link.effect
       ? estimate(link.effect, "per unit of the product of the two standardised genes")

@@ -26,7 +26,8 @@ function enliven(block) {
     heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
     rows.sort((first, second) => {
       const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
-      if (!("value" in a.dataset)) return direction * collator.compare(a.textContent, b.textContent);
+      if (!("value" in a.dataset))
+        return direction * collator.compare(a.textContent, b.textContent);
       const [x, y] = [a, b].map((cell) => parseFloat(cell.dataset.value));
       return isNaN(x) || isNaN(y) ? isNaN(x) - isNaN(y) : direction * (x - y);
     });

@@ -21,7 +21,9 @@ class Viewport {
     canvas.addEventListener("click", (event) => this.dragged > 5 && event.stopPropagation(), true);
     addEventListener("beforeprint", () => this.moved || this.frame(this.bounds));
     addEventListener("afterprint", () => this.apply(this.moved));
-    new ResizeObserver(() => this.bounds && (this.moved ? this.apply() : this.fit())).observe(canvas);
+    new ResizeObserver(() => this.bounds && (this.moved ? this.apply() : this.fit())).observe(
+      canvas,
+    );
   }
 
   scaleToFit({ width, height }) {
