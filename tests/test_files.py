@@ -39,7 +39,7 @@ def test_a_second_run_replaces_the_first_and_nothing_else(tmp_path):
     assert [file.name for file in tmp_path.glob(".*")] == [RECORD]
 
 
-@pytest.mark.parametrize("name", ["edges.csv", "only_old.csv", "only_new.csv"])
+@pytest.mark.parametrize("name", ["edges.csv", "only_old.csv", "only_new.csv", RECORD])
 def test_a_file_that_is_not_ours_or_was_edited_is_kept(tmp_path, name):
     write_folder(tmp_path, OLD)
     (tmp_path / name).write_text("mine")
@@ -47,7 +47,7 @@ def test_a_file_that_is_not_ours_or_was_edited_is_kept(tmp_path, name):
         check_folder(tmp_path, names=NEW)
     with pytest.raises(InputError, match=name):
         write_folder(tmp_path, NEW)
-    assert visible(tmp_path) == {**OLD, name: "mine"}
+    assert {**visible(tmp_path), name: "mine"} == {**OLD, name: (tmp_path / name).read_text()}
 
 
 def test_an_input_is_never_replaced_even_if_we_wrote_it(tmp_path):

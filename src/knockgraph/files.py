@@ -83,6 +83,8 @@ def check_folder(
     present = [root / name for name in sorted({*ours, *names}) if os.path.lexists(root / name)]
     _refuse_inputs(present, inputs)
     foreign = [file.name for file in present if _checksum(file) not in ours.get(file.name, ())]
+    if os.path.lexists(root / RECORD) and not _read_record(root / RECORD):
+        foreign.append(RECORD)
     if foreign:
         raise InputError(
             f"{folder} holds {listing(foreign)}, which knockgraph did not write or which changed "

@@ -113,6 +113,10 @@ def test_words_as_states(tmp_path):
     np.testing.assert_array_equal(data.values[:4, 1], [0, 2, 1, np.nan])
 
 
+def test_states_named_like_controls_are_no_labels(rng):
+    assert is_discrete(named(rng.choice(["WT", "mutant"], (30, 4)))) == [True] * 4
+
+
 def test_declared_categories_keep_their_order():
     column = pd.Categorical(["b", "a"] * 5, ["c", "b", "a"], ordered=True)
     data = kg.read(pd.DataFrame({"A": column, "B": pd.Categorical(["high", "low"] * 5)}))
@@ -193,3 +197,8 @@ def test_batches_and_covariates(rng):
     frame.loc[6, "depth"] = np.nan
     with pytest.raises(kg.InputError, match="row 7, column 'depth'"):
         kg.read(frame, "target", covariates="depth")
+
+
+def test_one_of_two_columns_of_a_name_can_be_ignored():
+    frame = pd.concat([small_screen(), small_screen(seed=1).MYC], axis="columns")
+    assert kg.read(frame, "target", ignore="MYC#2").variables == tuple(GENES)

@@ -137,6 +137,12 @@ def test_a_column_with_units_is_not_taken_for_identifiers():
         kg.read(SCREEN.assign(JAK2=SCREEN.JAK2.astype(str) + " ng"), "target")
 
 
+def test_a_gene_mostly_below_detection_is_not_dropped(tmp_path):
+    frame = SCREEN.assign(JAK2=SCREEN.JAK2.where(SCREEN.index < 10, "<LOD"))
+    with pytest.raises(kg.InputError, match="line 12, column 'JAK2': '<LOD'"):
+        kg.read(save(tmp_path, frame.to_csv(index=False)), "target")
+
+
 def test_a_doubtful_comma_is_never_guessed(tmp_path):
     path = save(tmp_path, "A\tB\n1,234\t17\n950\t2,100\n")
     with pytest.raises(kg.InputError, match=r"line 2.*1,234.*decimal option"):

@@ -172,3 +172,11 @@ def test_without_targets_rows_are_observations(name):
 def test_identifiers_are_no_labels():
     with pytest.raises(kg.InputError, match="every row has a label of its own"):
         labelled([f"cell{k}" for k in range(40)])
+
+
+def test_a_control_word_that_is_also_a_gene():
+    genes = ["CTRL", "B", "C", "D"]
+    assert targets_of_rows(labelled(["ctrl", "CTRL"], genes))[:2] == [(), ("CTRL",)]
+    assert targets_of_rows(labelled(["CTRL", "B"], genes, controls="CTRL"))[:2] == [(), ("B",)]
+    with pytest.raises(kg.InputError, match="also a gene"):
+        labelled(["CTRL", "B"], genes)

@@ -9,7 +9,7 @@ CASES = {
     "sachs/sachs.interventional.txt --targets INT": "5,400 11 6 discrete",
     "sachs/continuous.csv --design sachs/continuous_design.csv": "7,466 11 9 continuous",
     "sachs/continuous_14_conditions.csv --design sachs/conditions.csv": "11,672 11 14 continuous",
-    "dream4/size100_1/expression.csv --design dream4/size100_1/design.csv": "201 100 201 continuous",
+    "dream4/size10_1/expression.csv --design dream4/size10_1/design.csv": "21 10 21 continuous",
     "papalexi_eccite/cells.csv.gz --targets target --batch replicate": "20,729 299 26 continuous",
     "dixit_perturbseq/cells.csv --targets target": "14,427 24 9 continuous",
     "sahin_rnai/normalized.csv --targets knockdown": "408 10 17 continuous",

@@ -58,6 +58,7 @@ def test_conditions_in_the_headings_and_repeated_genes(tmp_path):
     path.write_text(
         "Geneid\tChr\tLength\tWT_1\tWT_2\tlola.rep1\tlola.rep2\n"
         "lola\t2R\t900\t50\t61\t7\t9\nNA\tX\t410\t0\t1\t0\t2\nlola\t2R\t750\t80\t72\t12\t15\n"
+        "__no_feature\t\t\t900\t800\t700\t950\n"
     )
     data = kg.read(path, "condition")
     assert data.variables == ("lola#1", "NA", "lola#2")
@@ -81,3 +82,17 @@ def test_a_column_of_perturbed_genes_is_not_a_list_of_genes():
     assert kg.read(one_row_each).variables == tuple(VALUES)
     measured = VALUES.rename(columns={"STAT1": "protein"})
     assert kg.read(measured).variables == tuple(measured)
+
+
+def test_replicated_controls_in_the_header_mean_genes_in_rows(tmp_path):
+    turned = VALUES[:4].set_axis(["WT_1", "WT_2", "MYC_1", "MYC_2"]).T
+    turned.rename_axis("id").to_csv(tmp_path / "genes.csv")
+    for source in (turned, tmp_path / "genes.csv"):
+        data = kg.read(source, "condition")
+        assert targets_of_rows(data) == [(), (), ("MYC",), ("MYC",)]
+        np.testing.assert_array_equal(data.values, VALUES[:4])
+
+
+def test_a_long_table_is_refused():
+    with pytest.raises(kg.InputError, match="Pivot"):
+        kg.read(SCREEN.melt("target", var_name="gene"), "target")

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
+from types import GeneratorType
 
 import numpy as np
 import pandas as pd
 
+from knockgraph.data.design import CONTROL_WORDS
 from knockgraph.data.from_anndata import anndata_source, h5ad_source, is_anndata
 from knockgraph.data.from_frame import frame_source, parquet_source
 from knockgraph.data.from_grid import grid_source
@@ -33,15 +35,18 @@ _EXTENSIONS = re.compile(
 
 def open_source(given: object, request: Request, sample_names: set[str]) -> Source:
     """One input or a list of them. ``sample_names`` are those that the sample sheet knows."""
-    inputs = list(given) if isinstance(given, list | tuple) else [given]
+    inputs = list(given) if isinstance(given, list | tuple | map | GeneratorType) else [given]
     if not inputs:
         raise InputError("The list of files is empty. If it came from a pattern, none matched.")
     parts = []
     for number, item in enumerate(inputs, 1):
-        part = _open_one(item, f" {number}" if len(inputs) > 1 else "", request)
-        parts.append(
-            _turn(part, request) if _has_genes_in_rows(part, request, sample_names) else part
-        )
+        suffix = f" {number}" if len(inputs) > 1 else ""
+        part = _open_one(item, suffix, request)
+        if _has_genes_in_rows(part, request, sample_names):
+            if part.text.get(_gene_column(part)) is None:  # passed over as a column of identifiers
+                part = _open_one(item, suffix, replace(request, genes_in_rows=True))
+            part = _turn(part, request)
+        parts.append(part)
     return parts[0] if len(parts) == 1 else _stack(parts, _file_labels(inputs), request)
 
 
@@ -87,8 +92,13 @@ def _has_genes_in_rows(source: Source, request: Request, sample_names: set[str])
     if request.genes_in_rows is not None or source.all_genes or not source.columns:
         return bool(request.genes_in_rows and source.columns)
     name = _gene_column(source)
-    genes = source.text.get(name)
-    if genes is None or (request.targets and find_column(request.targets, source.columns)):
+    if name not in source.text or (
+        request.targets and find_column(request.targets, source.columns)
+    ):
+        return False
+    if _has_replicated_controls(source.numeric):
+        return True
+    if (genes := source.text[name]) is None:
         return False
     headings, listed = set(map(heading, source.columns)), set(map(heading, genes.counts))
     if request.has_samples:
@@ -97,6 +107,12 @@ def _has_genes_in_rows(source: Source, request: Request, sample_names: set[str])
     is_measured = mostly_numeric(genes.values[:100]) and not re.search("id|entrez", name.casefold())
     is_labels = 2 * len(listed) <= source.n_rows or listed & {*headings, "control"}
     return names_genes(name) and not (is_measured or is_labels)
+
+
+def _has_replicated_controls(headings: list[str]) -> bool:
+    """Whether these are names of samples, as in WT_1, WT_2, KO_1, KO_2."""
+    stems = [heading(_REPLICATE.sub("", name)) for name in headings if _REPLICATE.search(name)]
+    return 2 * len(stems) > len(headings) and not CONTROL_WORDS.isdisjoint(stems)
 
 
 def _turn(source: Source, request: Request) -> Source:
@@ -229,7 +245,7 @@ def _check_has(part: Source, other: Source, request: Request) -> None:
 
 
 def _stack_words(parts: list[Source], name: str) -> Words | None:
-    if any(part.text.get(name, True) is None for part in parts):
+    if any(part.was_dropped(name) for part in parts):
         return None
     return Words.join(
         [

@@ -37,7 +37,7 @@ def discretise(data: Dataset, method: str = "quantile", levels: int = 3) -> Data
     method
         "quantile" makes levels of about equal size. "hartemink" starts from 20 such levels, and
         merges neighbours so as to keep as much as it can of each variable's mutual information
-        with the others (Hartemink 2001). Its cost grows with the square of the variables.
+        with the others. Its cost grows with the square of the variables.
     levels
         The number of levels.
     """

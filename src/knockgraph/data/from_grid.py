@@ -88,7 +88,7 @@ def _full_rows(grid: Grid) -> Iterator[Record]:
         for line, cells in (*footnotes, record):
             if len(cells) < named:
                 raise InputError(
-                    f"{grid.name}, line {line}: {len(cells)} cells under {named} headings. "
+                    f"{grid.name}, line {line}: only {len(cells)} of the {named} cells. "
                     "If the file was cut short, copy it again; if values are missing, write NA."
                 )
             cells += [""] * (width - len(cells))
@@ -102,9 +102,9 @@ def _full_rows(grid: Grid) -> Iterator[Record]:
 
 
 def _holds_numbers(cells: Sequence[str], decimal: Decimal | None) -> bool:
-    different = set(cells)
+    different = list(dict.fromkeys(cells))
     if len(different) > MOST_LEVELS:
-        return mostly_numeric(cells[:: len(cells) // 16])
+        return mostly_numeric(different[:: len(different) // 16])
     if any(to_number(cell, decimal) is None for cell in different):
         return False
     return any(map(looks_numeric, different)) or all(map(is_gap, different))

@@ -12,9 +12,10 @@ _LABELS = re.compile(
 )
 _IDENTIFIERS = re.compile(
     r"id|index|row(s|names?|number)?|unnamed:\d+|(cell)?barcodes?|obsnames"
-    r"|(sample|cell|subject|patient|animal|mouse|specimen|event|record)(id|name|number|no|#)?"
+    r"|(sample|cell|subject|patient|animal|mouse|specimen|event|record)"
+    r"(id|name|number|num|no|#|index|idx)?"
 )
-_UNNAMED_OR_ID = re.compile(r"^column \d+$|[_. ](id|ID|Id)$")
+_UNNAMED_OR_ID = re.compile(r"^(column |\.\.\.)\d+$|[_. ](id|ID|Id)$")
 _ANNOTATIONS = re.compile(
     r"(batch|lane|plate|well|donor|experiment|(bio|tech)?(logical|nical)?rep(licate)?)(number|no)?"
     r"|(guide|sgrna|grna)(s|umis?|counts?|reads?|fraction|sequence|number|calls?|coverage)"
@@ -30,6 +31,7 @@ _GENE_LISTS = re.compile(
     r"|(hgnc|mgi)?symbol|idref"
 )
 _SYMBOLS = re.compile(r"(gene|feature)(names?|symbols?)|(hgnc|mgi)?symbols?")
+_TALLIES = re.compile(r"__[a-z_A-Z]+|N_(unmapped|multimapping|noFeature|ambiguous)")
 _GENE_DETAILS = re.compile(r"chr(om(osome)?)?|start|end|strand|(gene)?length|width")
 
 _MONTHS = {"feb": "FEB", "mar": "MARCH", "sep": "SEPT", "oct": "OCT", "nov": "NOV", "dec": "DEC"}
@@ -71,6 +73,16 @@ def names_symbols(name: str) -> bool:
 def names_gene_detail(name: str) -> bool:
     """Whether, with genes in rows, a column by this name describes the gene and is no sample."""
     return names_genes(name) or _GENE_DETAILS.fullmatch(heading(name)) is not None
+
+
+def names_values(name: str) -> bool:
+    """Whether a column by this name holds the measurements of every gene, in a long table."""
+    return heading(name) in ("value", "expression", "expr", "count", "counts", "intensity")
+
+
+def names_tally(name: str) -> bool:
+    """Whether an entry in a list of genes is HTSeq's or STAR's count of unassigned reads."""
+    return _TALLIES.fullmatch(name) is not None
 
 
 def gene_behind_date(name: str, *, serial: bool = False) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Condition, Kind, Target
-from knockgraph.data.design import Design, Names
+from knockgraph.data.design import CONTROL_WORDS, Design, Names
 from knockgraph.data.headings import gene_behind_date
 from knockgraph.data.source import Source, Words
 from knockgraph.errors import InputError, did_you_mean, listing
@@ -100,6 +100,12 @@ def find_conditions(
     of_label = {label: reader.condition(label) for label in reader.by_frequency}
     if design is not None:
         _check_planned(of_label, reader, names, design, labels, source)
+    elif all(condition.targets for condition in of_label.values()):
+        for label in (label for label in of_label if heading(label) in CONTROL_WORDS):
+            raise InputError(
+                f"{source.name}: the label {label!r} is a word for a control, and also a gene. "
+                "Name it in the controls option, or give it its target in a design table."
+            )
     conditions = sorted(set(of_label.values()), key=lambda condition: condition.label)
     position = {condition: k for k, condition in enumerate(conditions)}
     lookup = [position[of_label[value]] if value in of_label else 0 for value in labels.values]

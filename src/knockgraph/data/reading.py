@@ -7,17 +7,18 @@ import numpy as np
 
 from knockgraph.data import discretise as cutting
 from knockgraph.data.arranging import FILE_COLUMN, open_source
-from knockgraph.data.columns import Variables, choose_variables
+from knockgraph.data.columns import choose_variables
 from knockgraph.data.covariates import nuisance_terms
 from knockgraph.data.dataset import Condition, Dataset, Kind, rows_of
 from knockgraph.data.design import Names, design_headings, open_design, read_design
 from knockgraph.data.labels import Labelling, apply_pattern, by_column_number, find_conditions
 from knockgraph.data.redundancy import find_redundant
-from knockgraph.data.roles import OneOrMany, Roles, listed, settle_labels
+from knockgraph.data.roles import OneOrMany, Roles, listed, settle_labels, worth_asking
 from knockgraph.data.samples import join_samples, open_samples, sample_names
 from knockgraph.data.source import Request, Source, Words, distinct_names
+from knockgraph.data.variables import Variables
 from knockgraph.errors import InputError, choose, listing
-from knockgraph.tables.cells import Decimal, fold
+from knockgraph.tables.cells import Decimal, fold, without_point
 from knockgraph.tables.reading import Table, TableSource
 
 
@@ -126,8 +127,9 @@ def read(
             controls=listed(controls), pattern=pattern, column_numbers=column_numbers
         )
         variables = choose_variables(found, roles, spare_labels)
-        data = _dataset(found, roles, variables, _observations(found, spare_labels))
-        data = replace(data, unused_labels=_worth_asking(found, spare_labels))
+        unused = worth_asking(found, spare_labels)
+        data = _dataset(found, roles, variables, _observations(found, unused))
+        data = replace(data, unused_labels=unused)
     else:
         if column_numbers is None:
             column_numbers = roles.targets == "INT" and plan is None and _counts_columns(found)
@@ -166,24 +168,20 @@ def _refuse_without_labels(**options: object) -> None:
         raise InputError(f"{name} applies to labels. Name their column in the targets option.")
 
 
-def _observations(source: Source, spare_labels: list[str]) -> Labelling:
+def _observations(source: Source, column: str | None) -> Labelling:
     note = "No conditions were given, so all rows are taken as observations."
-    if column := _worth_asking(source, spare_labels):
+    if column is not None:
         note += f" {column!r} seems to name perturbations: to use them, pass targets={column!r}."
     return Labelling((Condition("all"),), np.zeros(source.n_rows, dtype=np.int32), (note,))
 
 
-def _worth_asking(source: Source, spare_labels: list[str]) -> str | None:
-    """The likeliest column of labels, unless it says the same of every row."""
-    for name in spare_labels:
-        if source.text.get(name, True) is None or len(source.words(name).counts) > 1:
-            return name
-    return None
-
-
 def _counts_columns(source: Source) -> bool:
     labels = source.words("INT").counts
-    return all(label.isdigit() and label not in source.position for label in labels)
+    return all(
+        without_point(label).isdecimal() and label not in source.position
+        for label in labels
+        if label
+    )
 
 
 def _labels(

@@ -26,7 +26,9 @@ def find_redundant(
     """
     # Genes that are seen in a handful of rows can agree by chance.
     usable = (profile.low < profile.high) & (profile.nonzero >= np.where(profile.whole, 30, 10))
-    columns = sorted(np.flatnonzero(usable), key=lambda k: (names[k] not in targeted, names[k]))
+    columns = sorted(
+        np.flatnonzero(usable).tolist(), key=lambda k: (names[k] not in targeted, names[k])
+    )
     if len(columns) < 2:
         return [], []
     ranked = [names[k] for k in columns]

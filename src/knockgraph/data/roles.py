@@ -1,6 +1,6 @@
 """The part that each column plays: as the user says, or as is plain from the table."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -76,9 +76,12 @@ class Roles:
         if targets in source.repeated:
             raise InputError(f"{source.name} has several columns named {targets!r}. Keep one.")
         roles = Roles(
-            targets or None,
-            *map(find, (self.ignore, self.batch, self.covariates, self.keep)),
-            find(self.discrete) if isinstance(self.discrete, tuple) else self.discrete,
+            targets=targets or None,
+            ignore=find(self.ignore),
+            batch=find(self.batch),
+            covariates=find(self.covariates),
+            keep=find(self.keep),
+            discrete=find(self.discrete) if isinstance(self.discrete, tuple) else self.discrete,
         )
         roles._check_one_each()
         return roles
@@ -113,7 +116,7 @@ def settle_labels(source: Source, roles: Roles, planned: str | None) -> tuple[Ro
         column = find_column(planned, source.text) or next(iter(free), None)
     if column is None and not free and source.by_file and FILE_COLUMN not in roles.others:
         column = FILE_COLUMN
-    if planned is not None and (column is None or source.text.get(column, True) is None):
+    if planned is not None and (column is None or source.was_dropped(column)):
         raise InputError(
             f"There is a design, but no column of {source.name} is known to hold its conditions. "
             "Name that column in the targets option."
@@ -124,17 +127,31 @@ def settle_labels(source: Source, roles: Roles, planned: str | None) -> tuple[Ro
 def _label_columns(source: Source) -> list[str]:
     """The columns that seem to say what was perturbed, the likeliest first."""
 
-    def found() -> Iterator[str]:
-        known = set(source.columns)
-        for name, words in source.text.items():
-            is_file = source.by_file and name == FILE_COLUMN
-            if not is_file and (names_labels(name) or (words and _holds_labels(words, known))):
-                yield name
-        for name in () if source.all_genes else filter(names_labels, source.numeric):
-            if all(map(str.isdigit, filter(None, source.words(name).counts))):
-                yield name
+    known = set(source.columns)
+    text = {n: w for n, w in source.text.items() if not (source.by_file and n == FILE_COLUMN)}
+    by_values = [name for name, words in text.items() if words and _holds_labels(words, known)]
+    if len(by_values) > max(2, len(source.columns) // 4):  # states, such as WT and mutant
+        by_values = []
+    numbered = [
+        name
+        for name in (() if source.all_genes else filter(names_labels, source.numeric))
+        if all(map(str.isdecimal, filter(None, source.words(name).counts)))
+    ]
+    by_name = sorted(filter(names_labels, text), key=lambda name: "guide" in name.casefold())
+    return list(dict.fromkeys([*by_name, *numbered, *by_values]))
 
-    return sorted(found(), key=lambda name: (not names_labels(name), "guide" in name.casefold()))
+
+def worth_asking(source: Source, label_columns: list[str]) -> str | None:
+    """The first of these columns that would divide the rows into conditions."""
+    for name in label_columns:
+        if source.was_dropped(name):
+            return name
+        words = source.words(name)
+        if 1 < len(words.counts) < source.n_rows or (
+            len(words.counts) > 1 and _holds_labels(words, set(source.columns))
+        ):
+            return name
+    return None
 
 
 def _holds_labels(words: Words, variables: Collection[str]) -> bool:

@@ -91,18 +91,20 @@ class Request:
 
     @cached_property
     def _wanted(self) -> set[str]:
-        return _headings([*self.wanted, *(self.sample_headings or ()), self.targets or ""])
+        """On the command line, one name may be several with commas between."""
+        names = [*self.wanted, *(self.sample_headings or ()), self.targets or ""]
+        return {heading(part) for name in names for part in (name, *name.split(","))} - {""}
 
     @cached_property
     def _ignored(self) -> set[str]:
-        return _headings(self.ignore)
+        return {part.strip() for name in self.ignore for part in (name, *name.split(","))}
 
     def wants(self, name: str) -> bool:
         """Whether the user named this column."""
         return heading(name) in self._wanted
 
     def ignores(self, name: str) -> bool:
-        return heading(name) in self._ignored
+        return name in self._ignored
 
     def _lists_genes(self, name: str, position: int) -> bool:
         if self.genes_in_rows is False:
@@ -121,13 +123,8 @@ class Request:
     def looks_at(self, name: str, position: int) -> bool:
         """Whether a column of text is worth reading."""
         may_be_labels = self.targets is None and (position == 0 or names_labels(name))
-        is_spare = name in self.ignore or (names_annotation(name) and not may_be_labels)
+        is_spare = self.ignores(name) or (names_annotation(name) and not may_be_labels)
         return self.keeps_whole(name, position) or not is_spare
-
-
-def _headings(names: Iterable[str]) -> set[str]:
-    """On the command line, one name may be several with commas between."""
-    return {heading(part) for name in names for part in (name, *name.split(","))} - {""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +172,10 @@ class Source:
     def position(self) -> dict[str, int]:
         """The place in the store of each numeric column."""
         return {name: k for k, name in enumerate(self.numeric)}
+
+    def was_dropped(self, name: str) -> bool:
+        """Whether this is a column of text that was not kept."""
+        return name in self.text and self.text[name] is None
 
     def words(self, name: str) -> Words:
         """Any column as text."""

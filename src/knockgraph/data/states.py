@@ -14,6 +14,7 @@ MOST_LEVELS = 32
 """The most states that a column is found to have unasked."""
 
 _USUAL_LEVELS = 10
+_WIDEST_DISCRETE = 2000
 _RANKS = {
     word: rank
     for rank, words in enumerate(
@@ -74,13 +75,16 @@ def find_levels(profile: Profile, word_columns: int) -> NDArray[np.bool_]:
     small = profile.whole & (span < MOST_LEVELS)
     thins_out = profile.at_high <= np.maximum(3, 0.05 * profile.present)
     like_counts = (profile.low >= 0) & (profile.variance >= 0.6 * profile.mean) & thins_out
-    like_expression = np.where(profile.whole, like_counts | ~small & (profile.low >= 0), False)
-    like_expression |= ~profile.whole & (profile.low == 0)
+    like_expression = np.select(
+        [small, profile.whole], [like_counts, profile.low >= 0], default=profile.low == 0
+    )
     voters = varies.sum() + word_columns
-    if (like_expression & varies).sum() >= 0.8 * voters and not (small & (span < 3)).all():
+    # Where nothing passes 2, rare states are likelier than counts, short of a transcriptome.
+    may_be_counts = len(span) > _WIDEST_DISCRETE or not (small & (span < 3)).all()
+    if may_be_counts and (like_expression & varies).sum() >= 0.8 * voters:
         return np.zeros_like(small)
     if small.all() and (not varies.any() or np.median(span[varies]) < _USUAL_LEVELS):
-        repeats = profile.present.max(initial=0) >= 2 * np.median(span + 1) if len(span) else True
+        repeats = profile.present.max(initial=0) >= 1.5 * np.median(span + 1) if len(span) else True
         return small & bool(repeats or word_columns)
     levels = small & varies & (span < _USUAL_LEVELS) & (profile.present >= 3 * (span + 1))
     levels &= ~(like_counts & (span >= 3))

@@ -67,7 +67,7 @@ def heading(name: str) -> str:
     >>> heading("Guide_UMIs")
     'guideumis'
     """
-    return fold(name).replace("_", "").replace(".", "").replace("-", "")
+    return fold(name).lstrip("#").replace("_", "").replace(".", "").replace("-", "")
 
 
 def as_text(value: object) -> str:

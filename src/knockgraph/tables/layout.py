@@ -144,7 +144,7 @@ def _header_position(rows: list[list[str]], expect: Collection[str]) -> int:
     for k in wide if wanted else ():
         if sizes[k] > 2 and any(map(_FRACTION.fullmatch, rows[k])):
             break  # the measurements have begun
-        if sizes[k] > 1 and any(heading(cell.lstrip("# ")) in wanted for cell in rows[k]):
+        if sizes[k] > 1 and any(heading(cell) in wanted for cell in rows[k]):
             return k
     if len(rows[0]) == 1 and heading(rows[0][0]) in wanted and usual == 2:
         return 0

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from knockgraph.tables.frames import column_names, holds_numbers, index_columns,
 from knockgraph.tables.layout import Grid, file_format, open_grid
 from knockgraph.tables.text import FilePath
 
-TableSource = FilePath | pd.DataFrame
+TableSource: TypeAlias = FilePath | pd.DataFrame
 
 MAX_CELLS = 50_000_000
 MAX_ROWS = 5_000_000
