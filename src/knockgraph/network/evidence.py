@@ -16,7 +16,7 @@ from knockgraph.running import Run
 from knockgraph.scores.base import Score
 from knockgraph.scores.families import Family, LinearFamily
 from knockgraph.scores.gaps import complete
-from knockgraph.scores.screen import SURE, Screen, examine_screen
+from knockgraph.scores.screen import NONLINEARITY, SURE, Screen, examine_screen
 from knockgraph.scores.two_level import TwoLevel
 
 ROUTES = ("unexplained", "mediated", "direct", "target")
@@ -189,9 +189,7 @@ def _off_targets(
     genes = len(data.variables)
     inherited = passed_on @ slopes
     unexplained = changes.change - inherited
-    variance = (
-        changes.se**2 + changes.se**2 @ slopes[:genes] ** 2 + (screen.nonlinearity * inherited) ** 2
-    )
+    variance = changes.se**2 + changes.se**2 @ slopes[:genes] ** 2 + (NONLINEARITY * inherited) ** 2
     free = ~data.targeted[data.targeted.any(axis=1), :genes]
     q_value = q_values(np.where(free, _two_sided(unexplained, np.sqrt(variance), screen), 1))
     found = np.nonzero(

@@ -1,6 +1,6 @@
 """The lower level of a screen: how genes vary together within conditions, and how far to trust it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from knockgraph.scores.responses import robust_variance
 MOST_FACTORS = 20
 GENES_PER_FACTOR = 6
 PERVASIVE = 30
+NOTICEABLE = 0.05
+"""The least partial correlation that shows a gene to depend on a hidden state."""
+
 SURE_ZEROS = 4
 
 
@@ -51,6 +54,23 @@ def examine_covariation(covariance: Floats, rows: float) -> Covariation:
     return Covariation(covariance, factors, rows, rows / (1 + rows * false_variance), neighbours)
 
 
+def allow_for_instability(
+    covariation: Covariation, parts: list[tuple[Floats, float]], conditions: int
+) -> Covariation:
+    """Discount the rows by how far correlations differ between ``parts``: (scatter, rows) each.
+
+    What varies from one condition to the next averages out over conditions, not over rows.
+    """
+    pooled = _pair_correlations(covariation.covariance, covariation.covariance)
+    excess = [
+        robust_variance(_pair_correlations(scatter, covariation.covariance) - pooled, SURE_ZEROS)
+        - 1 / rows
+        for scatter, rows in parts
+    ]
+    variance = max(float(np.mean(excess)), 0) / conditions if excess else 0
+    return replace(covariation, effective_rows=1 / (1 / covariation.effective_rows + variance))
+
+
 def _remove_factors(covariance: Floats, rows: float) -> tuple[int, Floats, float]:
     """The number of hidden states, the covariance without them, and the variance of their remains.
 
@@ -72,11 +92,15 @@ def _remove_factors(covariance: Floats, rows: float) -> tuple[int, Floats, float
     return count, _nearest_covariance(cleared), max(typical - 1 / rows, 0)
 
 
+def _pair_correlations(covariance: Floats, reference: Floats) -> Floats:
+    """Of each pair of genes that vary in ``reference``."""
+    varies = reference.diagonal() > 1e-12
+    sd = np.sqrt(covariance.diagonal()[varies].clip(1e-12))
+    return (covariance[np.ix_(varies, varies)] / np.outer(sd, sd))[np.triu_indices(len(sd), 1)]
+
+
 def _typical_correlation(covariance: Floats) -> float:
-    varies = covariance.diagonal() > 1e-12
-    sd = np.sqrt(covariance.diagonal()[varies])
-    correlation = covariance[np.ix_(varies, varies)] / np.outer(sd, sd)
-    return robust_variance(correlation[np.triu_indices(len(sd), 1)])
+    return robust_variance(_pair_correlations(covariance, covariance))
 
 
 def _leading(covariance: Floats, count: int) -> tuple[Floats, Floats]:
@@ -115,9 +139,13 @@ def _bounds_on_factors(covariance: Floats, rows: float) -> tuple[int, int]:
             np.diag(values) - np.outer(own, values * own) - np.outer(cross[gene], own)
         )
         chosen = stepwise(joint, gene, rows, forced=components)
-        strength = partial_correlations(joint, gene, chosen) ** 2 * rows
+        strength = partial_correlations(joint, gene, chosen) ** 2
         needed[
-            [k - size for k, z2 in zip(chosen, strength, strict=True) if k >= size and z2 > 16]
+            [
+                k - size
+                for k, r2 in zip(chosen, strength, strict=True)
+                if k >= size and r2 > max(16 / rows, NOTICEABLE**2)
+            ]
         ] += 1
     surely = _through_last(needed >= max(PERVASIVE, len(varying) / 10))
     perhaps = _through_last(needed >= np.clip(len(varying) / 5, GENES_PER_FACTOR, PERVASIVE))

@@ -15,7 +15,12 @@ from knockgraph.data.moments import (
     within_scatter,
 )
 from knockgraph.running import Run
-from knockgraph.scores.covariation import SURE_ZEROS, Covariation, examine_covariation
+from knockgraph.scores.covariation import (
+    SURE_ZEROS,
+    Covariation,
+    allow_for_instability,
+    examine_covariation,
+)
 from knockgraph.scores.neighbours import slopes
 from knockgraph.scores.responses import (
     Responses,
@@ -30,6 +35,9 @@ SPLIT_SHARE = 0.05
 MOST_SPLITS = 20
 SURE = 0.95
 LEAST_RELIABILITY = 0.05
+
+NONLINEARITY = 0.15
+"""The share of its size by which a response is expected to miss a straight line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +56,6 @@ class Screen:
         ``activity[condition, node]``: the shift that a node passes on to its children.
     typical_reliability, reliability
         Slopes within conditions over those that perturbations reveal. Measurement noise lowers it.
-    nonlinearity
-        The share of its size by which a response is expected to miss a straight line.
     split_genes
         Genes targeted in so many rows that those rows have a scatter of their own.
     """
@@ -66,8 +72,12 @@ class Screen:
     activity: Floats
     typical_reliability: float
     reliability: Floats
-    nonlinearity: float
     split_genes: NDArray[np.intp]
+
+    @property
+    def has_offsets(self) -> bool:
+        """Whether the offsets outweigh the sampling noise of a typical condition's mean."""
+        return bool(self.offset_variance > np.median(self.responses.variance) / 2)
 
     @cached_property
     def cleared_sd(self) -> Floats:
@@ -97,6 +107,9 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
         offset_variance = _offset_variance(
             shift, rows, targeted, control, varies, covariance, covariation
         )
+        if offset_variance and not covariation.factors:
+            parts = zip(scatter.of_groups, (rows - 1) @ targeted[:, split_genes], strict=True)
+            covariation = allow_for_instability(covariation, list(parts), len(rows))
         own_variance = (summary.squares / sd**2 + 4) / (rows[:, None] + 3)
         variance = 1 / rows + offset_variance
         inflation = (np.maximum(own_variance, 1) / rows[:, None] + offset_variance) / variance[
@@ -125,7 +138,6 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
         responses,
         _activity(data, responses),
         *_reliability(data, responses, covariation),
-        _nonlinearity(data, responses),
         split_genes,
     )
 
@@ -215,37 +227,15 @@ def _reliability(
         squares[gene] += revealed @ revealed
     # Noise correlates with nothing, so a gene is at least as reliable as another can predict it.
     sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
-    floor = (np.triu(covariance, 1) + np.tril(covariance, -1)) / np.outer(sd, sd)
-    floor = (floor**2).max(axis=1)
+    explained = (covariance / np.outer(sd, sd)) ** 2 * ~np.eye(len(sd), dtype=bool)
+    by_chance = 2 * np.log(len(sd) + 1) / max(covariation.rows, 1)
+    floor = np.clip(explained.max(axis=1) - by_chance, 0, 1)
     typical = max(float(np.median([*ratios, 1.0, 1.0])), float(np.median(floor)), LEAST_RELIABILITY)
     # Confounding scatters single ratios, so a small shortfall means nothing.
     if typical > 0.85:
         return 1.0, np.ones(len(covariance))
-    prior = 1 / (covariation.effective_rows * (typical / 2) ** 2)
-    return typical, np.clip(
-        (products + prior * typical) / (squares + prior), np.maximum(typical / 4, floor), 1
-    )
-
-
-def _nonlinearity(data: Dataset, responses: Responses) -> float:
-    """How far the slope that a gene's perturbation reveals misses when something else moves it."""
-    shift, variance = responses.shift, responses.variance
-    sure = responses.probability > SURE
-    misses, chance = [np.zeros(0)], [np.zeros(0)]
-    for condition, gene in clean_hits(data, responses):
-        others = np.setdiff1d(np.flatnonzero(sure[:, gene]), condition)
-        responders = np.setdiff1d(np.flatnonzero(sure[condition]), gene)
-        dose = shift[others, gene] / shift[condition, gene]
-        promised = np.outer(dose, shift[condition, responders])
-        slope = shift[condition, responders] / shift[condition, gene]
-        noise = (
-            np.outer(variance[others] + dose**2 * variance[condition], 1 + slope**2) / promised**2
-        )
-        clear = (noise < 1 / 16) & ~data.targeted[np.ix_(others, responders)]
-        misses.append((shift[np.ix_(others, responders)] / promised - 1)[clear])
-        chance.append(noise[clear])
-    miss = np.concatenate(misses)
-    excess = robust_variance(miss, SURE_ZEROS) - (
-        np.median(np.concatenate(chance)) if len(miss) else 0
-    )
-    return float(np.sqrt(np.clip(excess, 0.1**2, 0.5**2)))
+    # If that other is about as noisy, the bound is their correlation and not its square.
+    expected = np.maximum(typical, np.sqrt(floor))
+    weight = 1 / (max(covariation.effective_rows, 1) * (expected / 2) ** 2)
+    each = (products + weight * expected) / (squares + weight)
+    return typical, np.clip(each, np.maximum(typical / 4, floor), 1)

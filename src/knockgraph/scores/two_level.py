@@ -11,7 +11,7 @@ from knockgraph.running import Run
 from knockgraph.scores.base import MOST_PARENTS, Score
 from knockgraph.scores.families import LinearFamily
 from knockgraph.scores.gaps import complete
-from knockgraph.scores.screen import SURE, Screen, examine_screen
+from knockgraph.scores.screen import NONLINEARITY, SURE, Screen, examine_screen
 from knockgraph.scores.testable import untestable_pairs
 from knockgraph.scores.two_level_between import (
     between_statistics,
@@ -91,7 +91,7 @@ class TwoLevel(Score):
         units = state.gain[child] * self._scale[parents] / (1 - self._share_clamped(child))
         slopes = state.slopes[1:k] * units
         # Reliability converts slopes within conditions, and is a guess for an unperturbed parent.
-        error = np.where(self._targeted[:, parents].any(axis=0), screen.nonlinearity, 0.5)
+        error = np.where(self._targeted[:, parents].any(axis=0), NONLINEARITY, 0.5)
         doubt = (1 - screen.typical_reliability) * error * slopes
         return slopes, covariance[1:, 1:] * np.outer(units, units) + np.diag(doubt**2)
 
@@ -112,7 +112,7 @@ class TwoLevel(Score):
         screen, responses = self.screen, self.screen.responses
         activity, shift = screen.activity[:, parents], responses.shift[:, child]
         predicted = activity @ slopes
-        variance = responses.variance + (screen.nonlinearity * predicted) ** 2
+        variance = responses.variance + (NONLINEARITY * predicted) ** 2
         missed = ((shift - predicted) ** 2 > 16 * variance) & ~self._targeted[:, child]
         missed &= responses.probability[:, child] > SURE
         for k, parent in enumerate(parents):
@@ -136,7 +136,7 @@ def _describe(screen: Screen) -> list[str]:
             f"Covariation within conditions shows signs of measurement noise or hidden causes, so "
             f"its {covariation.rows:,.0f} rows count as {covariation.effective_rows:,.0f} exact ones."
         )
-    if screen.offset_variance > np.median(screen.responses.variance) / 2:
+    if screen.has_offsets:
         notes.append(
             f"Conditions shift genes at random by about {screen.offset_variance**0.5:.2g} SD, as "
             "batches or side effects do, so smaller shifts are not taken as responses."

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.moments import Floats
-from knockgraph.scores.screen import SURE, Screen, clean_hits
+from knockgraph.scores.screen import NONLINEARITY, SURE, Screen, clean_hits
 
 MOST_LISTED = 32
 
@@ -42,8 +42,8 @@ def between_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
     size = np.where(targeted | (responses.probability < 0.5), 0, shift**2 / variance)
     cut = np.sort(size, axis=0)[-MOST_LISTED - 1] if len(size) > MOST_LISTED else 0
     listed = targeted | (size > cut)
-    weight = ~targeted / (variance + listed * (screen.nonlinearity * shift) ** 2)
-    side = _chance_of_side_effect(data, screen, size) / np.sqrt(variance + shift**2)
+    weight = ~targeted / (variance + listed * (NONLINEARITY * shift) ** 2)
+    side = _chance_without_route(data, screen) / np.sqrt(variance + shift**2)
     direct = side + DIRECT_EFFECT / np.sqrt(variance + shift**2)
     columns = np.broadcast_arrays(1 / variance - weight, weight, shift, variance, side, direct)
     child, condition = np.nonzero(listed.T)
@@ -60,38 +60,67 @@ def between_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
         "listed_start": np.searchsorted(child, np.arange(shift.shape[1] + 1)).astype(np.int32),
         "listed_condition": condition.astype(np.int32),
         "listed": np.column_stack([column[condition, child] for column in columns]),
-        "nonlinearity": screen.nonlinearity,
+        "nonlinearity": NONLINEARITY,
     }
 
 
 def _indiscriminate(screen: Screen) -> NDArray[np.bool_]:
     """Conditions that move most genes, in a screen whose conditions have effects of their own."""
     moves_most = screen.responses.probability.sum(axis=1) > screen.varies.sum() / 2
-    return moves_most & (screen.offset_variance > 0)
+    return moves_most & screen.has_offsets
 
 
-def _chance_of_side_effect(data: Dataset, screen: Screen, size: Floats) -> Floats:
+def _chance_of_side_effect(data: Dataset, screen: Screen) -> Floats:
     """[condition, gene]: that a response of this size needs no route through the network."""
+    size = screen.responses.shift**2 / screen.responses.variance[:, None]
     # Side effects are mostly small; their tail is that of a t with three degrees of freedom.
     chance = SIDE_EFFECTS / len(data.nodes) * (1 + size / 25) ** -1.5
     chance[_indiscriminate(screen)] = 1
-    # A DAG holds half of a loop. It must explain the larger response, and is excused the smaller.
-    single = np.flatnonzero(data.targeted.sum(axis=1) == 1)
-    single = single[data.targeted[single, : size.shape[1]].any(axis=1)]
-    targets = data.targeted[single].argmax(axis=1)
-    responses = screen.responses
-    moved = np.abs(responses.shift[single]) * (responses.probability[single] > SURE)
-    furthest = np.zeros((size.shape[1],) * 2)
-    np.maximum.at(furthest, targets, moved * ~_indiscriminate(screen)[single, None])
-    forth, back = furthest[targets], furthest.T[targets]
-    in_loop = (moved > 0) & (forth > 0) & (back > 0)
-    in_loop_chance = np.where(forth > back, chance[single] ** 2, DIRECT_EFFECT)
-    chance[single] = np.where(in_loop, in_loop_chance, chance[single])
     return chance
 
 
+def _sure_responses(
+    data: Dataset, screen: Screen
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """The conditions with one target, a measured one; those targets; how far each gene surely moved."""
+    alone = data.targeted.sum(axis=1, keepdims=True) == 1
+    conditions, targets = np.nonzero((data.targeted & alone)[:, : len(data.variables)])
+    responses = screen.responses
+    return conditions, targets, np.abs(responses.shift * (responses.probability > SURE))[conditions]
+
+
+def _by_target(targets: NDArray[np.intp], values: Floats) -> Floats:
+    """[target, gene]: the largest value over each target's conditions."""
+    largest = np.zeros((values.shape[1],) * 2)
+    np.maximum.at(largest, targets, values)
+    return largest
+
+
+def _chance_without_route(data: Dataset, screen: Screen) -> Floats:
+    """A DAG holds half of a loop: it must explain the larger response, and is excused the smaller."""
+    chance = _chance_of_side_effect(data, screen)
+    conditions, targets, moved = _sure_responses(data, screen)
+    furthest = _by_target(targets, moved * ~_indiscriminate(screen)[conditions, None])
+    forth, back = furthest[targets], furthest.T[targets]
+    in_loop = np.where(forth > back, chance[conditions] ** 2, DIRECT_EFFECT)
+    chance[conditions] = np.where(moved * forth * back > 0, in_loop, chance[conditions])
+    return chance
+
+
+def _downstream(data: Dataset, screen: Screen) -> tuple[NDArray[np.bool_], Floats]:
+    """[child, parent]: whether the child's perturbation moved the parent more than the reverse.
+
+    Then their covariation runs the other way, and the arrow needs that to be a side effect: the
+    second result is minus the log of the chance.
+    """
+    conditions, targets, moved = _sure_responses(data, screen)
+    furthest = _by_target(targets, moved)
+    surprise = -np.log(_chance_of_side_effect(data, screen)[conditions]) * (moved > 0)
+    return furthest > furthest.T, _by_target(targets, surprise)
+
+
 def experiment_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
-    """What each parent's own perturbation says of each arrow from it."""
+    """What the perturbations of an arrow's two ends say of it."""
     size, genes = len(data.nodes), len(data.variables)
     responded = np.zeros((genes, size))
     for condition, node in np.argwhere(data.targeted):
@@ -99,10 +128,11 @@ def experiment_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
     against = _promises_broken(data, screen)
     refuted = (responded[:, :genes] < 0.5) & (against > DECISIVE)
     covaries = np.zeros((genes, size + 1), dtype=bool)
-    covaries[:, :genes] = ~refuted
+    backwards, surprise = _downstream(data, screen)
+    covaries[:, :genes] = ~refuted & ~backwards
     cost = np.zeros(covaries.shape, dtype=np.float32)
     cost[:, :size] = _silence(data, screen, responded)
-    cost[:, :genes] += against * refuted
+    cost[:, :genes] += against * refuted + surprise * backwards
     return {"covaries": covaries, "cost": cost}
 
 
@@ -116,7 +146,7 @@ def _promises_broken(data: Dataset, screen: Screen) -> Floats:
     for condition, gene in clean_hits(data, responses):
         shift, variance = responses.shift[condition], responses.variance[condition]
         promised = covariance[gene] / screen.cleared_sd[gene] ** 2 * shift[gene]
-        spread = variance + (screen.nonlinearity * promised) ** 2
+        spread = variance + (NONLINEARITY * promised) ** 2
         spread += shift[gene] ** 2 / max(screen.covariation.rows, 1)
         against[:, gene] += ((shift - promised) ** 2 / spread - shift**2 / variance) / 2
     return against

@@ -28,9 +28,10 @@ class TwoLevelState(NamedTuple):
     powers: Floats  # [split + 1, regression]: BGe's exponent without parents
     constants: Floats  # [split + 1, regression, parents]
     log_ways: Floats  # [split, (shifted, own, hard)]: the prior, and the forced values' marginal
-    downstream: NDArray[np.bool_]  # [split, regressor]: it responded to that gene's perturbation
     covaries: NDArray[np.bool_]  # [child, regressor]: whether their covariation counts
-    cost: NDArray[np.float32]  # [child, regressor]: what the parent's perturbation says against it
+    cost: NDArray[
+        np.float32
+    ]  # [child, regressor]: what the two's perturbations say against the arrow
     activity: Floats  # [regressor, condition]
     aimed: NDArray[np.bool_]  # [regressor, condition]: whether it is a target
     gram: Floats  # [regressor, regressor], between conditions
@@ -95,15 +96,12 @@ def _add(state: TwoLevelState, child: int, k: int, node: int) -> None:
         factor[BOTH_LEVELS, k, i] *= state.gain[child] ** 2
         factor[BOTH_LEVELS, k, i] += whole - part + ridge
         if split >= 0:
-            # Where the child's perturbation moved a parent, their covariation runs the other way.
-            credited = not (state.downstream[split, node] or state.downstream[split, members[i]])
-            factor[TARGETED_ROWS, k, i] = part * credited + ridge
+            factor[TARGETED_ROWS, k, i] = part + ridge
             factor[ALL_ROWS, k, i] = whole + ridge
 
     whole = state.within[child, node] if covaries else 0.0
     part = state.targeted[split, child, node] if covaries and split >= 0 else 0.0
-    own = 0.0 if split >= 0 and state.downstream[split, node] else part
-    crosses = (whole - part + state.cross[child, node], whole - part, own, whole)
+    crosses = (whole - part + state.cross[child, node], whole - part, part, whole)
     for which in range(4 if split >= 0 else 2):
         _append(state, which, k, crosses[which])
 
@@ -157,9 +155,6 @@ def _value(state: TwoLevelState, child: int, parents: int) -> float:
     if split < 0:
         return value + free
     shifted = state.log_ways[split, 0] + _bge(state, split, np.int64(ALL_ROWS), parents)
-    for i in range(1, parents + 1):
-        if state.downstream[split, state.members[i]]:
-            shifted = -math.inf
     own = state.log_ways[split, 1] + free + _bge(state, split, np.int64(TARGETED_ROWS), parents)
     hard = state.log_ways[split, 2] + free
     top = max(shifted, own, hard)

@@ -7,7 +7,7 @@ from scipy import special
 
 from knockgraph.data.dataset import Dataset
 from knockgraph.scores.base import MOST_PARENTS
-from knockgraph.scores.screen import SURE, Screen
+from knockgraph.scores.screen import Screen
 from knockgraph.scores.two_level_kernels import FREE_ROWS, TARGETED_ROWS
 
 SLOPE_PRECISION = 2.0
@@ -42,8 +42,6 @@ def within_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
     split_of = np.full(size, -1, dtype=np.int32)
     split_of[splits] = np.arange(len(splits))
     log_ways = np.zeros((len(splits), 3))
-    downstream = np.zeros((len(splits), size + 1), dtype=bool)
-    alone = data.targeted.sum(axis=1) == 1
     for split, gene in enumerate(splits):
         name = data.nodes[gene]
         kinds = {t.kind for c in data.conditions for t in c.targets if t.name == name}
@@ -51,8 +49,6 @@ def within_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
         log_ways[split] = np.where(possible, -np.log(possible.sum()), -np.inf)
         forced = -powers[split + 1, TARGETED_ROWS] * np.log(targeted[split, gene, gene] + ridge)
         log_ways[split, 2] += constants[split + 1, TARGETED_ROWS, 0] + forced
-        responded = screen.responses.probability[data.targeted[:, gene] & alone] > SURE
-        downstream[split, :genes] = responded.any(axis=0)
     return {
         "ridge": float(ridge),
         "within": within,
@@ -61,5 +57,4 @@ def within_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
         "powers": powers,
         "constants": constants,
         "log_ways": log_ways,
-        "downstream": downstream,
     }
