@@ -48,6 +48,13 @@ def best_of(log_p: Floats, tests: int | NDArray[np.integer]) -> Floats:
         return np.where(small < -20, small, np.log(-np.expm1(tests * np.log1p(-np.exp(log_p)))))
 
 
+def q_values(p: Floats) -> Floats:
+    """Benjamini and Hochberg's adjusted p-values."""
+    from scipy.stats import false_discovery_control
+
+    return false_discovery_control(p) if len(p) > 1 else p
+
+
 def count_subsets(size: int, smallest: int, largest: int) -> int:
     """How many sets ``subsets`` gives."""
     return sum(comb(size, k) for k in range(smallest, min(largest, size) + 1))

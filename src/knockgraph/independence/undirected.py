@@ -11,9 +11,10 @@ from knockgraph.data.dataset import Dataset
 from knockgraph.data.prepare import prepare
 from knockgraph.data.reading import as_dataset
 from knockgraph.errors import InputError, listing
+from knockgraph.graphs.dag import Matrix
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.independence.api import level, ready_to_test
-from knockgraph.independence.base import Floats
+from knockgraph.independence.base import Floats, q_values
 from knockgraph.independence.fisher import centre_by_condition
 from knockgraph.options import Options
 from knockgraph.running import Run, start_run
@@ -32,7 +33,7 @@ class GraphicalModel:
     ----------
     edges
         The pairs found at the chosen false discovery rate, strongest first, with the columns
-        source, target, partial_correlation, p_value and q_value. They have no direction.
+        source, target, partial_correlation, p_value, q_value and directed, which is always False.
     partial_correlations, q_values
         For every pair; a q-value is NaN where the pair could not be tested.
     shrinkage
@@ -55,11 +56,14 @@ class GraphicalModel:
         edges = (Edge(a, b, abs(r), 1 if r > 0 else -1, directed=False) for a, b, r in rows)
         return Graph(tuple(self.q_values.index), tuple(edges))
 
-    def __repr__(self) -> str:
+    def summary(self) -> str:
+        """The result in a sentence."""
         return (
-            f"GraphicalModel({len(self.edges):,} edges among {len(self.q_values):,} variables, "
-            f"at a false discovery rate of {self.fdr:g})"
+            f"Found {len(self.edges):,} undirected edges among {len(self.q_values):,} variables, "
+            f"at a false discovery rate of {self.fdr:g}."
         )
+
+    __repr__ = summary
 
 
 def graphical_model(
@@ -122,13 +126,6 @@ def graphical_model(
     edges, q = _select(names, partial, p, testable, fdr)
     matrices = (pd.DataFrame(matrix, index=names, columns=names) for matrix in (partial, q))
     return GraphicalModel(edges, next(matrices), next(matrices), fdr, shrinkage or 0.0, notes)
-
-
-def q_values(p: Floats) -> Floats:
-    """Benjamini and Hochberg's adjusted p-values."""
-    from scipy.stats import false_discovery_control
-
-    return false_discovery_control(p) if len(p) > 1 else p
 
 
 def _check(data: Dataset) -> None:
@@ -210,7 +207,7 @@ def _null_spread(z: Floats, freedom: int, shrinkage: float, run: Run) -> Floats:
 
 
 def _select(
-    names: list[str], partial: Floats, p: Floats, testable: Any, fdr: float
+    names: list[str], partial: Floats, p: Floats, testable: Matrix, fdr: float
 ) -> tuple[pd.DataFrame, Floats]:
     q, pairs = np.full(p.shape, np.nan), np.triu(testable)
     q[pairs] = q_values(p[pairs])
@@ -222,6 +219,7 @@ def _select(
             "partial_correlation": partial[a, b],
             "p_value": p[a, b],
             "q_value": q[a, b],
+            "directed": False,
         }
     )
     edges = edges.sort_values("partial_correlation", key=abs, ascending=False, ignore_index=True)

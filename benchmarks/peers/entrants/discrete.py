@@ -1,0 +1,52 @@
+"""Searches with BDeu and an equivalent sample size of 1, on columns of state numbers."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.peers.entrants import Outcome
+
+HILL_CLIMB = """
+library(bnlearn)
+rows <- read.csv(commandArgs(TRUE)[1], colClasses = "factor", check.names = FALSE)
+seconds <- system.time(found <- hc(rows, score = "bde", iss = 1))[["elapsed"]]
+cat(seconds, sum(gc()[, 6]), "\\n")
+write.table(arcs(found), quote = FALSE, row.names = FALSE, col.names = FALSE)
+"""
+
+
+def ours(frame, **options):
+    """The time includes reading the DataFrame."""
+    import knockgraph as kg
+
+    return (
+        lambda: kg.search(kg.read(frame, discrete=True), threads=1, **options).edges,
+        lambda edges: edges.to_numpy().tolist(),
+    )
+
+
+def agrum(frame):
+    """Greedy hill climbing. The time leaves out reading the DataFrame."""
+    import pyagrum
+
+    pyagrum.setNumberOfThreads(1)
+    learner = pyagrum.BNLearner(frame)
+    learner.useScoreBDeu()
+    learner.useNoPrior()
+    learner.useGreedyHillClimbing()
+    name = learner.nameFromId
+    return learner.learnDAG, lambda dag: [(name(a), name(b)) for a, b in dag.arcs()]
+
+
+def bnlearn(frame):
+    """Hill climbing. R times the search alone, and counts only its own heap."""
+
+    def call():
+        with tempfile.TemporaryDirectory() as folder:
+            frame.to_csv(Path(folder, "rows.csv"), index=False)
+            Path(folder, "climb.R").write_text(HILL_CLIMB)
+            printed = subprocess.check_output(["Rscript", "climb.R", "rows.csv"], cwd=folder, text=True)
+        figures, *pairs = (line.split() for line in printed.splitlines())
+        return Outcome(*map(float, figures), pairs)
+
+    return call, None
