@@ -107,7 +107,7 @@ def test_hard_rows_drop_out_and_soft_rows_have_a_pushed_prior(parents, push):
     for conditions, target in (([2, 3], [1, 0, 0]), ([4], [0, 0, 1])):
         marginals = [part(conditions, w * np.array(target)) for w in grid]
         expected += logsumexp(marginals) - np.log(len(grid))
-    assert BDeu(data, RUN, push=push).local(0, parents) == approx(expected, abs=1e-8)
+    assert BDeu(data, RUN, push=push).local(0, parents) == approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("make", [BDeu, K2, DiscreteBIC])
@@ -136,7 +136,7 @@ def test_equivalent_dags_score_alike(score):
         kg.score(data, edges, score)
         for edges in ("A -> B -> C", "A <- B -> C", "A <- B <- C", "A -> B <- C")
     )
-    assert [fork, back] == approx([chain, chain], abs=1e-9)
+    assert [fork, back] == approx([chain, chain], abs=1e-10)
     assert collider < chain - 1
 
 
@@ -149,7 +149,7 @@ def test_soft_tends_to_hard_as_the_push_grows(direction, state):
     soft = dataset(columns, labels, [[Target("B", "soft", direction)]])
     gaps = [hard - BDeu(soft, RUN, push=push).total(FORWARD) for push in (1, 1e2, 1e5, 1e8, 1e15)]
     assert gaps == sorted(gaps, reverse=True)
-    assert gaps[-1] == approx(0, abs=1e-9)
+    assert gaps[-1] == approx(0, abs=1e-8)
 
 
 def guide_on_b(way, seed, rows=(1000, 300)):

@@ -18,7 +18,7 @@ from knockgraph.scores.discrete_counts import (
     pack,
     split,
 )
-from knockgraph.scores.discrete_tables import node_levels, node_values
+from knockgraph.scores.discrete_tables import node_codes, node_levels
 
 
 class GSquared(IndependenceTest):
@@ -30,7 +30,7 @@ class GSquared(IndependenceTest):
 
     def __init__(self, data: Dataset) -> None:
         labels = data.condition_of_row
-        columns, levels = list(node_values(data).astype(np.uint16).T), node_levels(data)
+        columns, levels = list(node_codes(data)), node_levels(data)
         columns += [labels == condition for condition in range(len(data.conditions))]
         levels += [2] * len(data.conditions)
         self._regime = np.full(len(columns), -1, dtype=np.intp)

@@ -6,19 +6,16 @@ their configuration instead, at a cost that no longer depends on the number of c
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
+from knockgraph.scores.discrete_bits import intersect, new_sets, overlap
 
 MOST_CELLS = 512
 """Up to this many occupied cells, ANDs of 64 rows at a time beat a pass over the rows."""
-
-_WORD_BITS = 64
-_WORDS_PER_STEP = 16  # what an unrolled vector loop takes, so that it has no remainder
 
 
 class Columns(NamedTuple):
@@ -38,31 +35,30 @@ class Columns(NamedTuple):
 class Cells(NamedTuple):
     """Scratch space: the rows split by parents and outcome, in either form."""
 
-    masks: NDArray[np.uint64]  # two halves, each split into the other in turn
-    about: NDArray[np.int64]  # each cell's configuration, outcome and size
+    masks: NDArray[np.uint64]  # each configuration's rows: two halves, split to and fro
+    about: NDArray[np.int64]  # for each part of a split: its source, its level and its size
     labels: NDArray[np.int32]  # each row's configuration, without and with the candidate
     lookup: NDArray[np.int32]
 
 
 def pack(columns: Sequence[NDArray[np.integer]], levels: Sequence[int], n_rows: int) -> Columns:
     """Pack columns of codes, and add the constant one."""
-    codes = np.array([*columns, np.zeros(n_rows)], dtype=np.uint16)
+    codes = np.array([*columns, np.zeros(n_rows, dtype=np.uint16)], dtype=np.uint16)
     counts = np.array([*levels, 1], dtype=np.int64)
     first = np.cumsum(counts) - counts
-    words = -(-n_rows // (_WORD_BITS * _WORDS_PER_STEP)) * _WORDS_PER_STEP
-    octets = np.zeros((counts.sum(), words * 8), dtype=np.uint8)
+    bits = new_sets(int(counts.sum()), n_rows)
     for column, start, count in zip(codes, first, counts, strict=True):
         packed = np.packbits(column == np.arange(count, dtype=np.uint16)[:, None], axis=1)
-        octets[start : start + count, : packed.shape[1]] = packed
-    return Columns(codes, counts, first, octets.view(np.uint64))
+        bits.view(np.uint8)[start : start + count, : packed.shape[1]] = packed
+    return Columns(codes, counts, first, bits)
 
 
 def new_cells(columns: Columns, most_levels: int) -> Cells:
     """Scratch space for parents of up to ``most_levels`` levels."""
     n_rows = columns.codes.shape[1]
     return Cells(
-        masks=np.empty((2 * MOST_CELLS, columns.bits.shape[1]), dtype=np.uint64),
-        about=np.empty((MOST_CELLS, 3), dtype=np.int64),
+        masks=new_sets(2 * MOST_CELLS, n_rows),
+        about=np.empty((2 * MOST_CELLS, 3), dtype=np.int64),
         labels=np.empty((2, n_rows), dtype=np.int32),
         lookup=np.empty(n_rows * most_levels, dtype=np.int32),
     )
@@ -75,11 +71,6 @@ def new_table(columns: Columns, most_levels: int) -> NDArray[np.int32]:
     return np.empty(lines * int(columns.levels.max()), dtype=np.int32)
 
 
-@intrinsic
-def _popcount(_context: Any, word: Any) -> Any:
-    return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
-
-
 @lean_kernel
 def split(
     columns: Columns, cells: Cells, parents: NDArray[np.int32], outcome: int
@@ -90,30 +81,30 @@ def split(
     labelled instead.
     """
     bits, masks, about = columns.bits, cells.masks, cells.about
-    words = bits.shape[1]
-    # Start in the half from which the last split ends in the first.
-    source = MOST_CELLS * ((len(parents) + 1) % 2)
+    # Start so that the configurations end in the first half, and the cells in the second.
+    source = MOST_CELLS * (len(parents) % 2)
     everything = len(bits) - 1
-    for word in range(words):
-        masks[source, word] = bits[everything, word]
+    about[source, 2] = intersect(bits, everything, bits, everything, masks, source)
     configurations = found = 1
     for step in range(len(parents) + 1):
         column = parents[step] if step < len(parents) else outcome
         target = MOST_CELLS - source
         configurations, found = found, 0
         for cell in range(configurations):
+            rest = about[source + cell, 2]
             for level in range(columns.levels[column]):
                 if found == MOST_CELLS:
                     return label(columns.codes, columns.levels, parents, cells), -1
-                old, new, by = source + cell, target + found, columns.first[column] + level
-                size = np.uint64(0)
-                for word in range(words):
-                    both = masks[old, word] & bits[by, word]
-                    masks[new, word] = both
-                    size += _popcount(both)
-                if size:
-                    about[found, 0], about[found, 1], about[found, 2] = cell, level, size
-                    found += 1
+                new, by = target + found, columns.first[column] + level
+                if step < len(parents):
+                    size = intersect(masks, source + cell, bits, by, masks, new)
+                else:
+                    size = overlap(masks, cell, bits, by, bits, by)
+                about[new, 0], about[new, 1], about[new, 2] = cell, level, size
+                found += size > 0
+                rest -= size
+                if rest == 0:
+                    break
         source = target
     return configurations, found
 
@@ -182,16 +173,14 @@ def count(
             if code < width:
                 table[labels[row] * width + code] += 1
     bits, masks, about, first = columns.bits, cells.masks, cells.about, columns.first[candidate]
-    for cell in range(n_cells):
+    for cell in range(MOST_CELLS, MOST_CELLS + n_cells):
         entry = about[cell, 0] * levels * width + about[cell, 1]
-        rest = about[cell, 2]
+        state, rest = columns.first[outcome] + about[cell, 1], about[cell, 2]
         for level in range(first, first + levels - 1):
-            size = np.uint64(0)
-            for word in range(bits.shape[1]):
-                size += _popcount(masks[cell, word] & bits[level, word])
+            size = overlap(masks, about[cell, 0], bits, state, bits, level)
             table[entry] = size
             entry += width
-            rest -= np.int64(size)
+            rest -= size
             if rest == 0:
                 break
         table[entry] = rest

@@ -12,7 +12,8 @@ from knockgraph.options import positive
 from knockgraph.scores.base import Score
 from knockgraph.scores.discrete_counts import new_cells, new_table, pack
 from knockgraph.scores.discrete_groups import DROPPED, group_rows
-from knockgraph.scores.discrete_kernels import HARD, OWN, WAYS, Counts, Rule, new_terms
+from knockgraph.scores.discrete_kernels import HARD, OWN, WAYS, Counts, Rule
+from knockgraph.scores.discrete_terms import new_sets_memory, new_terms
 from knockgraph.scores.dispatch import State, family_score
 from knockgraph.scores.families import Family, TableFamily
 from knockgraph.scores.testable import allowed_arrows
@@ -40,6 +41,16 @@ def node_values(data: Dataset) -> NDArray[np.float64]:
     return np.hstack([data.values, causes])
 
 
+def node_codes(data: Dataset) -> NDArray[np.uint16]:
+    """``codes[node, row]`` for complete data, with 0 for a continuous variable."""
+    codes = np.zeros((len(data.nodes), data.n_rows), dtype=np.uint16)
+    size = len(data.variables)
+    discrete = slice(size) if all(data.states) else np.flatnonzero(list(map(bool, data.states)))
+    codes[discrete] = data.values.T[discrete]
+    codes[size:] = data.targeted.T[size:, data.condition_of_row]
+    return codes
+
+
 def node_levels(data: Dataset) -> list[int]:
     """Each node's number of states, counting a continuous variable as one."""
     for name, states in zip(data.variables, data.states, strict=True):
@@ -58,9 +69,9 @@ class TableScore(Score):
         self.nodes, self._rule = data.nodes, rule
         self._groups = group_rows(data)
         self._condition_of_row = data.condition_of_row
-        values, levels = node_values(data), node_levels(data)
+        levels = node_levels(data)
         self.allowed = allowed_arrows(data)
-        self._pack(np.where(np.array(levels) > 1, values, 0).astype(np.uint16).T, levels)
+        self._pack(node_codes(data), levels)
 
         self._first_push = np.cumsum([0, *(len(groups.pushes) for groups in self._groups)])
         pushed = [
@@ -78,13 +89,14 @@ class TableScore(Score):
         """Pack the nodes and, for each that is ever targeted, its state within its group."""
         columns, widths = list(codes), list(levels)
         self._outcome = np.full(len(self.nodes), -1, dtype=np.int64)
-        self._rows = np.zeros(len(self._groups), dtype=np.int64)
+        self._rows = np.full(len(self._groups), len(self._condition_of_row))
         for node, groups in enumerate(self._groups):
+            if not groups.of_condition.any():
+                self._outcome[node] = node
+                continue
             group = groups.of_condition[self._condition_of_row]
             self._rows[node] = np.count_nonzero(group != DROPPED)
-            self._outcome[node] = len(columns) if group.any() else node
-            if not group.any():
-                continue
+            self._outcome[node] = len(columns)
             widths.append(width := levels[node] * (len(groups.pushes) + 1))
             columns.append(np.where(group == DROPPED, width, group * levels[node] + codes[node]))
         self._columns = pack(columns, widths, len(self._condition_of_row))
@@ -100,7 +112,8 @@ class TableScore(Score):
             rule=self._rule,
             cells=new_cells(self._columns, most_levels),
             table=new_table(self._columns, most_levels),
-            terms=new_terms(len(self._condition_of_row)),
+            terms=new_terms(),
+            sets=new_sets_memory(len(self.nodes)),
             ways=ways,
             constant=np.array([len(self._columns.levels) - 1], dtype=np.int32),
             result=np.zeros(1),

@@ -34,8 +34,9 @@ class FillsGaps(TableScore):
     def __init__(self, data: Dataset, run: Run, rule: Rule) -> None:
         ready = fill_gaps(adjust(data, run), run)
         super().__init__(ready, rule)
-        self.allowed &= allowed_arrows(data)
-        self.notes = (*ready.notes[len(data.notes) :], *untestable_pairs(data)[1], *self.notes)
+        if ready is not data:
+            self.allowed &= allowed_arrows(data)
+            self.notes = (*ready.notes[len(data.notes) :], *untestable_pairs(data)[1], *self.notes)
 
 
 def fill_gaps(data: Dataset, run: Run) -> Dataset:

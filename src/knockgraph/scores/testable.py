@@ -13,8 +13,7 @@ def untestable_pairs(data: Dataset) -> tuple[NDArray[np.bool_], tuple[str, ...]]
     apart = np.zeros((len(data.nodes),) * 2, dtype=bool)
     together = np.zeros((size, size), dtype=bool)
     for block in data.rows.blocks():
-        seen = ~np.isnan(block)
-        if seen.all(axis=1).any():
+        if not np.isnan(block[0]).any() or (seen := ~np.isnan(block)).all(axis=1).any():
             return apart, ()
         together |= seen.T.astype(np.float32) @ seen.astype(np.float32) > 0
     apart[:size, :size] = ~together & ~np.eye(size, dtype=bool)
@@ -31,6 +30,7 @@ def allowed_arrows(data: Dataset) -> NDArray[np.bool_]:
     """``allowed[parent, child]``: both vary, they are seen together, and the child is measured."""
     varies = np.fmax.reduce(data.values) > np.fmin.reduce(data.values)
     usable = np.append(varies, ~data.targeted[:, len(varies) :].all(axis=0))
+    usable &= ~np.isin(data.nodes, data.inert)
     allowed = np.outer(usable, usable) & ~untestable_pairs(data)[0]
     allowed[:, len(data.variables) :] = False
     np.fill_diagonal(allowed, False)
