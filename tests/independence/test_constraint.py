@@ -9,7 +9,6 @@ from knockgraph.data.dataset import Target
 from knockgraph.graphs.dag import find_cycle
 from knockgraph.graphs.equivalence import pattern_of
 from knockgraph.graphs.graph import Graph
-from knockgraph.independence import skeleton
 from knockgraph.independence.api import constraint_pattern
 from knockgraph.running import Run
 from knockgraph.scores.priors import make_prior
@@ -210,12 +209,13 @@ def test_sgs_is_refused_past_its_limit(genes):
         constraint_pattern(data, "sgs", prior, RUN)
 
 
-def test_pc_is_refused_before_a_round_that_would_not_end(monkeypatch):
-    monkeypatch.setattr(skeleton, "LONGEST_SECONDS", 5e-6)
-    data = linear("AB BC CD")
-    with pytest.raises(kg.InputError, match="depth below 1"):
-        learn(data)
-    assert len(edges(data, depth=0)) == 12
+def test_pc_is_refused_as_soon_as_a_hub_is_all_that_is_left():
+    rng = np.random.default_rng(5)
+    hub = rng.normal(size=20_000)
+    data = dataset({"H": hub} | {f"G{k}": hub + rng.normal(size=len(hub)) for k in range(40)})
+    with pytest.raises(kg.InputError, match=r"40 neighbours.* hours\. Give a depth below 3"):
+        learn(data, alpha=1e-6)
+    assert len(edges(data, depth=2, alpha=1e-6)) == 2 * 40
 
 
 def test_a_time_limit_returns_what_there_is():

@@ -23,6 +23,7 @@ def standard_network(name, rows, seed):
 
 OURS = [
     Entrant("knockgraph", "discrete:ours", BDEU),
+    Entrant("knockgraph, with reading", "discrete:ours", {**BDEU, "timed_reading": True}),
     Entrant("knockgraph, uniform prior", "discrete:ours", {**BDEU, "prior": "uniform"}),
 ]
 ALL = [

@@ -1,16 +1,18 @@
 """Implementations of PC."""
 
-from benchmarks.peers.entrants.gaussian import andrey_pairs, named_pairs
+from benchmarks.peers.entrants.gaussian import andrey_pairs
 
 
 def ours(frame, alpha):
     """The time includes reading the DataFrame."""
     import knockgraph as kg
 
-    return (
-        lambda: kg.search(frame, method="pc", alpha=alpha, threads=1),
-        lambda result: named_pairs(result.nodes, result.pattern),
-    )
+    def pairs(result):
+        arrows = result.edges.to_numpy().tolist()
+        reasons = zip(arrows, result.directions, strict=True)
+        return arrows + [arrow[::-1] for arrow, reason in reasons if reason == "unknown"]
+
+    return lambda: kg.search(frame, method="pc", alpha=alpha, threads=1), pairs
 
 
 def andrey_pc(frame, alpha):

@@ -15,12 +15,13 @@ write.table(arcs(found), quote = FALSE, row.names = FALSE, col.names = FALSE)
 """
 
 
-def ours(frame, **options):
-    """The time includes reading the DataFrame."""
+def ours(frame, timed_reading=False, **options):
+    """As for the peers, the time leaves out reading the DataFrame, unless ``timed_reading``."""
     import knockgraph as kg
 
+    data = None if timed_reading else kg.read(frame, discrete=True)
     return (
-        lambda: kg.search(kg.read(frame, discrete=True), threads=1, **options).edges,
+        lambda: kg.search(data or kg.read(frame, discrete=True), threads=1, **options).edges,
         lambda edges: edges.to_numpy().tolist(),
     )
 
@@ -45,7 +46,9 @@ def bnlearn(frame):
         with tempfile.TemporaryDirectory() as folder:
             frame.to_csv(Path(folder, "rows.csv"), index=False)
             Path(folder, "climb.R").write_text(HILL_CLIMB)
-            printed = subprocess.check_output(["Rscript", "climb.R", "rows.csv"], cwd=folder, text=True)
+            printed = subprocess.check_output(
+                ["Rscript", "climb.R", "rows.csv"], cwd=folder, text=True
+            )
         figures, *pairs = (line.split() for line in printed.splitlines())
         return Outcome(*map(float, figures), pairs)
 

@@ -32,7 +32,7 @@ from knockgraph.scores.prior_state import Prior
 
 METHODS = {"pc": "PC", "sgs": "SGS"}
 
-TESTS = dict.fromkeys(("auto", "fisher-z", "g2", "oracle"))
+TESTS_OF_DATA = ("auto", "fisher-z", "g2")
 
 _QUICKEST_TEST = 2e-7
 
@@ -63,7 +63,7 @@ def make_test(
     data: Dataset, name: str, run: Run, truth: GraphSource | None = None
 ) -> tuple[IndependenceTest, tuple[str, ...]]:
     """A test on these data, and notes on what was done to them for it."""
-    choose("The test", name, TESTS)
+    choose("The test", name, dict.fromkeys([*TESTS_OF_DATA, "oracle"]))
     if name == "oracle" and truth is not None:
         return Oracle(data, truth), ()
     if name == "oracle" or truth is not None:
@@ -109,10 +109,10 @@ def constraint_pattern(
     size = len(data.nodes)
     alpha, depth = level("alpha", alpha), size if depth is None else whole("depth", depth)
     if every_set:
-        _refuse_large_sgs(size, depth, _QUICKEST_TEST, run)
+        _refuse_large_sgs(size, depth, _QUICKEST_TEST)
     tester, notes = make_test(data, test, run, truth)
     if every_set:
-        _refuse_large_sgs(size, depth, tester.seconds, run)
+        _refuse_large_sgs(size, depth, tester.seconds)
     questions = Questions(tester, alpha, len(data.variables), depth, every_set)
 
     skeleton = find_skeleton(questions, prior, run)
@@ -135,10 +135,12 @@ def constraint_pattern(
     return ConstraintResult(pattern, has_edge, notes, finished)
 
 
-def _refuse_large_sgs(size: int, depth: int, seconds: float, run: Run) -> None:
-    tests = size * (size - 1) * count_subsets(size - 1, 0, min(depth, 1000))
+def _refuse_large_sgs(size: int, depth: int, seconds: float) -> None:
+    tests = size * (size - 1) * count_subsets(size - 1, 0, depth)
     way_out = "Use the method 'pc', which finds the same graph from far fewer tests."
-    refuse_if_slow(tests, seconds, f"SGS on {size:,} variables", way_out, run)
+    refuse_if_slow(
+        tests, seconds * (1 + min(size / 2, depth) / 2), f"SGS on {size:,} variables", way_out
+    )
 
 
 def _choose_dag(pattern: Matrix, skeleton: Skeleton, prior: Prior) -> Matrix:

@@ -16,6 +16,7 @@ NOTHING = -1
 """Pads a set of nodes that is shorter than the others of its batch."""
 
 _BATCH = 1024
+_PADDING = np.array([NOTHING])
 
 
 class IndependenceTest(ABC):
@@ -26,7 +27,7 @@ class IndependenceTest(ABC):
     """
 
     seconds: float
-    """About how long one test takes."""
+    """About how long one test takes with nothing given."""
 
     @abstractmethod
     def log_p(self, variable: int, others: Nodes, sets: Nodes) -> Floats:
@@ -57,14 +58,16 @@ def q_values(p: Floats) -> Floats:
 
 def count_subsets(size: int, smallest: int, largest: int) -> int:
     """How many sets ``subsets`` gives."""
+    if smallest == 0 and largest >= size:
+        return 2**size
     return sum(comb(size, k) for k in range(smallest, min(largest, size) + 1))
 
 
 def subsets(pool: Nodes, smallest: int, largest: int) -> Iterator[Nodes]:
     """Batches of the pool's subsets within a range of sizes, a padded row each."""
     key = len(pool), smallest, min(largest, len(pool))
-    padded = np.append(pool, NOTHING)
-    for positions in _few_positions(*key) if count_subsets(*key) <= _BATCH else _positions(*key):
+    padded = np.concatenate([pool, _PADDING])
+    for positions in _few_positions(*key) or _positions(*key):
         yield padded[positions]
 
 
@@ -75,6 +78,7 @@ def _positions(size: int, smallest: int, largest: int) -> Iterator[Nodes]:
         yield np.array([s + (NOTHING,) * (width - len(s)) for s in batch], dtype=np.intp)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _few_positions(size: int, smallest: int, largest: int) -> tuple[Nodes, ...]:
-    return tuple(_positions(size, smallest, largest))
+    few = count_subsets(size, smallest, largest) <= 4 * _BATCH
+    return tuple(_positions(size, smallest, largest)) if few else ()

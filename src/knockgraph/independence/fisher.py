@@ -16,7 +16,13 @@ from knockgraph.independence.base import (
     best_of,
     log_tail,
 )
-from knockgraph.independence.partial import EXPLAINED, Targeting, no_targeting, residual_products
+from knockgraph.independence.partial import (
+    EXPLAINED,
+    Targeting,
+    fisher_log_p,
+    no_targeting,
+    residual_products,
+)
 from knockgraph.scores.discrete_tables import node_levels, node_values
 from knockgraph.scores.mixed_regressions import standardise
 
@@ -33,8 +39,9 @@ def centre_by_condition(
     """
     large = np.bincount(condition_of_row) >= FEWEST_ROWS_FOR_OWN_MEAN
     stratum = np.cumsum(large) * large
-    _, position, sizes = np.unique(stratum[condition_of_row], False, True, True)
-    return values - (sum_by(position, values)[1] / sizes[:, None])[position], stratum
+    position = np.unique(stratum, return_inverse=True)[1][condition_of_row]
+    means = sum_by(position, values)[1] / np.bincount(position)[:, None]
+    return values - means[position], stratum
 
 
 class FisherZ(IndependenceTest):
@@ -72,27 +79,36 @@ class FisherZ(IndependenceTest):
         self.seconds = (2e-7 + 3e-9 * left_out) * float(self._widths[:-1].mean()) ** 3
 
     def log_p(self, variable: int, others: Nodes, sets: Nodes) -> Floats:
+        if self._columns.shape[1] == 1:
+            return self._of_column(variable, variable, others, sets)
         given = self._columns[sets].reshape(len(sets), -1)
+        own = self._columns[variable, : self._widths[variable]]
+        log_p = np.min([self._of_column(variable, x, others, given) for x in own], axis=0)
+        return best_of(log_p, len(own))
+
+    def _of_column(self, variable: int, x: int, others: Nodes, given: Nodes) -> Floats:
         measured = others < len(self._data.variables)
-        log_p = np.empty((self._widths[variable], len(sets), len(others)))
-        for out, x in zip(log_p, self._columns[variable], strict=False):
-            if measured.any():
-                out[:, measured] = self._with_variables(x, others[measured], given)
-            for k in np.flatnonzero(~measured):
-                out[:, k] = self._with_context(variable, x, others[k], given)
-                out[(sets == others[k]).any(axis=1), k] = np.nan
-        return log_p[0] if len(log_p) == 1 else best_of(log_p.min(axis=0), len(log_p))
+        if measured.all():
+            return self._with_variables(x, others, given)
+        log_p = np.empty((len(given), len(others)))
+        log_p[:, measured] = self._with_variables(x, others[measured], given)
+        for k in np.flatnonzero(~measured):
+            log_p[:, k] = self._with_context(variable, x, others[k], given)
+            if others[k] < len(self._data.nodes):
+                log_p[(given == self._columns[others[k], 0]).any(axis=1), k] = np.nan
+        return log_p
 
     def _with_variables(self, x: int, others: Nodes, given: Nodes) -> Floats:
         if len(self._intercept):
             given = np.hstack([given, np.tile(self._intercept, (len(given), 1))])
-        columns, widths = self._columns[others], self._widths[others]
+        columns = others if self._columns.shape[1] == 1 else self._columns[others]
         products = residual_products(
             self._scatter, self._freedom, self._targeting, x, columns[columns >= 0], given
         )
-        log_p = _correlation_test(products, EXPLAINED * self._freedom)
+        log_p = fisher_log_p(products, EXPLAINED * self._freedom)
         if log_p.shape[1] == len(others):
             return log_p
+        widths = self._widths[others]
         return best_of(np.minimum.reduceat(log_p, np.cumsum(widths) - widths, axis=1), widths)
 
     @cached_property
@@ -134,15 +150,6 @@ def _indicators(data: Dataset, order: Nodes) -> tuple[Floats, Nodes]:
     return standardise(values)[0], columns
 
 
-def _correlation_test(products: Floats, floor: float) -> Floats:
-    """A column that the set explains wholly, or too few rows, cannot show dependence."""
-    xx, xy, yy, freedom = products
-    usable = (xx > floor) & (yy > floor)
-    r = np.abs(xy) * usable / np.sqrt(np.where(usable, xx * yy, 1))
-    z = np.arctanh(np.minimum(r, 1 - 1e-15)) * np.sqrt(np.maximum(freedom - 2, 0))
-    return log_tail(special.erfc(z * 0.5**0.5), z * z)
-
-
 def _kurtosis(values: Floats, scatter: Floats, rows: NDArray[np.bool_]) -> float:
     """That of the response's residuals given all else, but never less than a normal one's."""
     weights = np.linalg.inv(scatter + 1e-6 * np.eye(len(scatter)))[-2]
@@ -166,7 +173,7 @@ def _invariance_test(here: Floats, both: Floats, sets: Nodes, kurtosis: float) -
     with_indicator = np.empty((size + 1, size + 1))
     with_indicator[:size, :size] = both
     with_indicator[size] = with_indicator[:, size] = np.append(here[-1], here[-1, -1])
-    mean = _correlation_test(regress(with_indicator, rows, size), floor)[:, 0]
+    mean = fisher_log_p(regress(with_indicator, rows, size), floor)[:, 0]
 
     inside, outside = (regress(s, s[-1, -1], size - 2)[..., 0] for s in (here, both - here))
     usable = (inside[3] >= 2) & (outside[3] >= 2)

@@ -22,7 +22,8 @@ def implied_independences(
     size, measured = len(data.nodes), len(data.variables)
     names = np.array([*data.nodes, *(condition.label for condition in data.conditions)], object)
     kinds = np.repeat(
-        ["variable", "unmeasured", "perturbation"], [measured, size - measured, len(data.conditions)]
+        ["variable", "unmeasured", "perturbation"],
+        [measured, size - measured, len(data.conditions)],
     )
     reaches, allowed = descendants(has_edge), allowed_arrows(data)
     parts = []

@@ -1,15 +1,21 @@
 """Directing the edges of a skeleton: by knowledge, by experiments, by colliders, by Meek's rules."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from knockgraph.compiled import lean_kernel
 from knockgraph.graphs.dag import arrows, find_cycle
 from knockgraph.graphs.meek import Pair, apply_meek_rules
 from knockgraph.independence.base import Floats, Nodes, subsets
 from knockgraph.independence.skeleton import Matrix, Questions
 from knockgraph.running import Run
+
+Triple = tuple[int, int, int]
+
+SMALL_SETS = 3
 
 
 @dataclass(frozen=True, order=True)
@@ -20,6 +26,18 @@ class Finding:
     arrows: tuple[Pair, ...]
 
 
+@lean_kernel
+def _keep_best(best: Floats, log_p: Floats, sets: Nodes, middles: Nodes) -> None:
+    for given in range(len(sets)):
+        for middle in range(len(middles)):
+            holds = 0
+            for k in range(sets.shape[1]):
+                holds |= sets[given, k] == middles[middle]
+            for other in range(log_p.shape[1]):
+                if log_p[given, other] > best[holds, middle, other]:
+                    best[holds, middle, other] = log_p[given, other]
+
+
 def _best_sets(
     questions: Questions, adjacent: Matrix, x: int, others: Nodes, middles: Nodes, run: Run
 ) -> Floats:
@@ -28,11 +46,7 @@ def _best_sets(
     for sets in subsets(questions.pool(adjacent, x), 0, questions.depth):
         if run.out_of_time():
             return np.full_like(best, -np.inf)
-        log_p = questions.test.log_p(x, others, sets)
-        holds = (sets.T[:, None, :] == middles[:, None]).any(axis=0)
-        for side, chosen in zip(best, (~holds, holds), strict=True):
-            picked = np.where(chosen[:, :, None], log_p, -np.inf)
-            np.fmax(side, np.fmax.reduce(picked, axis=1), out=side)
+        _keep_best(best, questions.test.log_p(x, others, sets), sets, middles)
     return best
 
 
@@ -45,7 +59,8 @@ def experiments(
     x → y, and only without x when y → x. A perturbation that failed passes both ways, and says
     nothing. If neither end moves the other, the edge is the work of a hidden common cause.
     """
-    threshold, size = math.log(questions.alpha), questions.variables
+    threshold = math.log(questions.alpha)
+    size = questions.variables if targeted.any() else 0
     findings = []
     causes, spares = np.zeros((2, *adjacent.shape), dtype=bool)
     for y in range(size):
@@ -69,32 +84,44 @@ def experiments(
 def colliders(questions: Questions, adjacent: Matrix, run: Run) -> list[Finding]:
     """The triples x → m ← y.
 
-    SGS asks that some set separates x from y, and that none of those holds m. PC, which has seen
+    SGS asks that some set separates x from y, and that none of those holds m. PC, which sees
     fewer sets, asks that the one with the largest p-value does not hold m. Either way the pair is
     tested, so one that is apart only because it is forbidden makes no false collider.
     """
     threshold = math.log(questions.alpha)
-    best: dict[tuple[int, int, int], tuple[float, float]] = {}
-    for x in range(questions.variables):
-        run.report("Testing for colliders", x, questions.variables)
-        middles = np.flatnonzero(adjacent[x, : questions.variables])
-        beyond = adjacent[middles] & ~adjacent[x]
-        beyond[:, x] = False
-        others = np.flatnonzero(beyond.any(axis=0))
-        if not len(others):
-            continue
-        without, given = _best_sets(questions, adjacent, x, others, middles, run)
-        m, y = np.nonzero(beyond[:, others])
-        triples = np.minimum(x, others[y]), middles[m], np.maximum(x, others[y])
-        found = (column.tolist() for column in (*triples, without[m, y], given[m, y]))
-        for a, middle, b, apart, through in zip(*found, strict=True):
-            before = best.get((a, middle, b), (-math.inf, -math.inf))
-            best[a, middle, b] = max(apart, before[0]), max(through, before[1])
+    best: dict[Triple, tuple[float, float]] = {}
+    unseparated = ~adjacent & ~np.eye(len(adjacent), dtype=bool)
+    # A hub has many large sets, and few pairs need them.
+    for depth in sorted({questions.depth if questions.every_set else SMALL_SETS, questions.depth}):
+        limited = replace(questions, depth=min(depth, questions.depth))
+        for triple, apart, through in _triples(limited, adjacent, unseparated, run):
+            before = best.get(triple, (-math.inf, -math.inf))
+            best[triple] = max(apart, before[0]), max(through, before[1])
+        for (a, _, b), log_p in best.items():
+            unseparated[a, b] = unseparated[b, a] = max(log_p) <= threshold
     return [
         Finding(apart - through, ((a, middle), (b, middle)))
         for (a, middle, b), (apart, through) in best.items()
         if apart > threshold and through < (threshold if questions.every_set else apart)
     ]
+
+
+def _triples(
+    questions: Questions, adjacent: Matrix, pairs: Matrix, run: Run
+) -> Iterator[tuple[Triple, float, float]]:
+    """Each path of two edges between one of the pairs, with the best log p without and with m."""
+    for x in range(questions.variables):
+        run.report("Testing for colliders", x, questions.variables)
+        middles = adjacent[x, : questions.variables].nonzero()[0]
+        beyond = adjacent[middles] & pairs[x]
+        others = beyond.any(axis=0).nonzero()[0]
+        if not len(others):
+            continue
+        without, given = _best_sets(questions, adjacent, x, others, middles, run)
+        m, k = beyond[:, others].nonzero()
+        columns = (middles[m], others[k], without[m, k], given[m, k])
+        for middle, y, apart, through in zip(*(c.tolist() for c in columns), strict=True):
+            yield (min(x, y), middle, max(x, y)), apart, through
 
 
 def orient(adjacent: Matrix, possible: Matrix, findings: list[Finding]) -> Matrix:

@@ -1,5 +1,6 @@
 """Sums of products of two columns, after regression on others."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -112,3 +113,25 @@ def residual_products(
             out[1, given, other] = matrix[size - 1, size - 2]
             out[2, given, other] = matrix[size - 1, size - 1]
     return out
+
+
+@kernel
+def fisher_log_p(products: Floats, floor: float) -> Floats:
+    """Test the correlations of ``residual_products``.
+
+    A column that the set explains down to ``floor``, or too few rows, cannot show dependence.
+    """
+    log_p = np.zeros((products.shape[1], products.shape[2]))
+    for given in range(products.shape[1]):
+        for other in range(products.shape[2]):
+            xx, yy = products[0, given, other], products[2, given, other]
+            freedom = products[3, given, other]
+            if math.isnan(freedom):
+                log_p[given, other] = math.nan
+            elif xx > floor and yy > floor and freedom > 2:
+                r = min(abs(products[1, given, other]) / math.sqrt(xx * yy), 1 - 1e-15)
+                x = math.log((1 + r) / (1 - r)) * math.sqrt((freedom - 2) / 8)
+                # Far out, the tail would underflow, and its asymptote is as good.
+                tail = math.log(math.erfc(x)) if x < 25 else -x * x - math.log(x * math.pi**0.5)
+                log_p[given, other] = tail
+    return log_p

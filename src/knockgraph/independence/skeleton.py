@@ -1,7 +1,7 @@
 """Which pairs are adjacent: those that no set of other nodes makes independent."""
 
 import math
-import time
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +14,8 @@ from knockgraph.scores.prior_state import Prior
 
 Matrix = NDArray[np.bool_]
 
-LONGEST_SECONDS = 600
-"""A stage that would take longer is refused, unless a time limit allows it."""
+LONGEST_SECONDS = 300
+"""Tests that would take longer are refused. A time limit lets PC try all the same."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Questions:
         """The nodes on which a variable's tests may condition."""
         if self.every_set:
             return np.delete(np.arange(len(adjacent)), variable)
-        return np.flatnonzero(adjacent[variable])
+        return adjacent[variable].nonzero()[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +45,16 @@ class Skeleton:
 
     adjacent: Matrix
     log_p: Floats
-    finished: bool
 
 
-def refuse_if_slow(tests: int, seconds_each: float, what: str, way_out: str, run: Run) -> None:
+def refuse_if_slow(tests: int, seconds_each: float, what: str, way_out: str) -> None:
     """Raise, with the estimate, if these tests would take too long."""
-    allowed = run.deadline - time.monotonic() if math.isfinite(run.deadline) else 0
-    if tests <= max(LONGEST_SECONDS, allowed) / seconds_each:
+    if tests <= LONGEST_SECONDS / seconds_each:
         return
     log_hours = math.log10(tests) + math.log10(seconds_each / 3600)
-    if log_hours < 3:
-        wait = f"{10**log_hours:.2g} hours" if log_hours < 2 else f"{10**log_hours:.0f} hours"
-    else:
-        wait = f"10^{log_hours:.0f} hours"
+    wait = f"{10**log_hours:,.1f}" if log_hours < 6 else f"10^{log_hours:.0f}"
     raise InputError(
-        f"{what} would need up to 10^{math.log10(tests):.0f} tests, which take about {wait}. "
+        f"{what} would need up to 10^{math.log10(tests):.0f} tests, which take about {wait} hours. "
         f"{way_out}"
     )
 
@@ -74,31 +69,40 @@ def find_skeleton(questions: Questions, prior: Prior, run: Run) -> Skeleton:
     adjacent, required = possible | possible.T, prior.required | prior.required.T
     threshold = _thresholds(prior, questions.alpha)
     largest = np.full(adjacent.shape, -np.inf)
+    edges = -1
     for size in range(questions.depth + 1):
         pools = [questions.pool(adjacent, x) for x in range(questions.variables)]
         busy = [x for x, pool in enumerate(pools) if len(pool) > size]
         if not busy:
             break
-        refuse_if_slow(
-            sum(count_subsets(len(pools[x]), size, size) * int(adjacent[x].sum()) for x in busy),
-            questions.test.seconds,
-            f"The graph is still dense, so conditioning on {size} variables",
-            f"Give a depth below {size}, a smaller alpha or a time limit, or use the method 'auto'.",
-            run,
-        )
+        # Once a round removes nothing, all the later ones will run on the same graph.
+        stalled, edges = edges == adjacent.sum(), adjacent.sum()
+        if not questions.every_set and math.isinf(run.deadline):
+            sizes = size, questions.depth if stalled else size
+            _refuse_rounds(questions.test, [len(pools[x]) for x in busy], *sizes)
         for done, x in enumerate(busy):
             run.report(f"Testing given {size} variables", done, len(busy))
             for sets in subsets(pools[x], size, size):
                 if run.out_of_time():
-                    return Skeleton(adjacent, largest, finished=False)
-                others = np.flatnonzero(adjacent[x] & ~required[x])
+                    return Skeleton(adjacent, np.maximum(largest, largest.T))
+                others = (adjacent[x] > required[x]).nonzero()[0]
                 if not len(others):
                     break
                 log_p = np.fmax.reduce(questions.test.log_p(x, others, sets), axis=0)
-                largest[x, others] = largest[others, x] = np.fmax(log_p, largest[x, others])
-                separated = others[log_p > threshold[x, others]]
-                adjacent[x, separated] = adjacent[separated, x] = False
-    return Skeleton(adjacent, largest, finished=True)
+                largest[x][others] = np.fmax(log_p, largest[x][others])
+                separated = others[log_p > threshold[x][others]]
+                adjacent[x][separated] = adjacent[:, x][separated] = False
+    return Skeleton(adjacent, np.maximum(largest, largest.T))
+
+
+def _refuse_rounds(test: IndependenceTest, pools: list[int], smallest: int, largest: int) -> None:
+    nodes_with = Counter(pools).items()
+    refuse_if_slow(
+        sum(count * pool * count_subsets(pool, smallest, largest) for pool, count in nodes_with),
+        test.seconds * (1 + smallest / 2),
+        f"With up to {max(pools):,} neighbours a node, conditioning on {smallest} or more",
+        f"Give a depth below {smallest} or a time limit, or use the method 'auto'.",
+    )
 
 
 def _thresholds(prior: Prior, alpha: float) -> Floats:

@@ -9,14 +9,14 @@ from knockgraph.data.reading import as_dataset
 from knockgraph.errors import choose, listing
 from knockgraph.graphs.dag import arrows
 from knockgraph.graphs.reading import GraphSource, read_graph
-from knockgraph.independence.api import level, make_test
+from knockgraph.independence.api import TESTS_OF_DATA, level, make_test
 from knockgraph.independence.implied import implied_independences
 from knockgraph.options import Options
 from knockgraph.running import start_run
 from knockgraph.scores.catalogue import dag_over, score_builder
 from knockgraph.scores.priors import PRIORS, make_prior
 from knockgraph.searches.api import best_dag, choose_method
-from knockgraph.searches.problem import SearchResult
+from knockgraph.searches.result import SearchResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +101,7 @@ def check_graph(
     run = start_run(seed, threads, **given.take(start_run))
     search, fdr = choose_method(method, given), level("fdr", fdr)
     choose("The prior", prior, PRIORS)
+    choose("The test", test, dict.fromkeys(TESTS_OF_DATA))
     knowledge = given.take(make_prior)
     dataset = as_dataset(data)
     builder = score_builder(dataset, score, given)
@@ -118,7 +119,9 @@ def check_graph(
 
     notes = [*dataset.notes, *own.notes, *built.notes, *test_notes]
     if omitted := sorted(set(dataset.nodes) - set(own.nodes)):
-        notes.append(f"The graph omits {listing(omitted)}, so it is taken to say they are isolated.")
+        notes.append(
+            f"The graph omits {listing(omitted)}, so it is taken to say they are isolated."
+        )
     ruled_out = has_edge & (odds.log_odds == -float("inf"))
     if ruled_out.any():
         named = (f"{dataset.nodes[a]} -> {dataset.nodes[b]}" for a, b in arrows(ruled_out))

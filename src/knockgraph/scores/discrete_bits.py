@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-_LANES = 16
+_LANES = 8
 _VECTOR_BYTES = 8 * _LANES
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, _LANES)
