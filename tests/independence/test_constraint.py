@@ -213,7 +213,7 @@ def test_pc_is_refused_as_soon_as_a_hub_is_all_that_is_left():
     rng = np.random.default_rng(5)
     hub = rng.normal(size=20_000)
     data = dataset({"H": hub} | {f"G{k}": hub + rng.normal(size=len(hub)) for k in range(40)})
-    with pytest.raises(kg.InputError, match=r"40 neighbours.* hours\. Give a depth below 3"):
+    with pytest.raises(kg.InputError, match=r"40 neighbours.* hours\. Give a depth below 5"):
         learn(data, alpha=1e-6)
     assert len(edges(data, depth=2, alpha=1e-6)) == 2 * 40
 

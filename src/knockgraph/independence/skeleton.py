@@ -75,11 +75,9 @@ def find_skeleton(questions: Questions, prior: Prior, run: Run) -> Skeleton:
         busy = [x for x, pool in enumerate(pools) if len(pool) > size]
         if not busy:
             break
-        # Once a round removes nothing, all the later ones will run on the same graph.
         stalled, edges = edges == adjacent.sum(), adjacent.sum()
         if not questions.every_set and math.isinf(run.deadline):
-            sizes = size, questions.depth if stalled else size
-            _refuse_rounds(questions.test, [len(pools[x]) for x in busy], *sizes)
+            _refuse_rounds(questions, Counter(len(pools[x]) for x in busy), size, stalled)
         for done, x in enumerate(busy):
             run.report(f"Testing given {size} variables", done, len(busy))
             for sets in subsets(pools[x], size, size):
@@ -95,13 +93,19 @@ def find_skeleton(questions: Questions, prior: Prior, run: Run) -> Skeleton:
     return Skeleton(adjacent, np.maximum(largest, largest.T))
 
 
-def _refuse_rounds(test: IndependenceTest, pools: list[int], smallest: int, largest: int) -> None:
-    nodes_with = Counter(pools).items()
+def _refuse_rounds(questions: Questions, pools: Counter[int], size: int, stalled: bool) -> None:
+    """Judge the next round or, if rounds have become slow and remove nothing, all that remain."""
+
+    def tests(largest: int) -> int:
+        return sum(n * pool * count_subsets(pool, size, largest) for pool, n in pools.items())
+
+    seconds = questions.test.seconds * (1 + size / 2)
+    hopeless = stalled and tests(size) > LONGEST_SECONDS / 100 / seconds
     refuse_if_slow(
-        sum(count * pool * count_subsets(pool, smallest, largest) for pool, count in nodes_with),
-        test.seconds * (1 + smallest / 2),
-        f"With up to {max(pools):,} neighbours a node, conditioning on {smallest} or more",
-        f"Give a depth below {smallest} or a time limit, or use the method 'auto'.",
+        tests(questions.depth if hopeless else size),
+        seconds,
+        f"With up to {max(pools):,} neighbours a node, conditioning on {size} or more",
+        f"Give a depth below {size} or a time limit, or use the method 'auto'.",
     )
 
 
