@@ -13,9 +13,9 @@ from knockgraph.options import positive, whole
 from knockgraph.running import Run
 from knockgraph.searches.order import OrderWalk
 from knockgraph.searches.order_moves import KICK, REFIT
-from knockgraph.searches.problem import Method, Problem
+from knockgraph.searches.problem import Problem
 from knockgraph.searches.result import StoppedBy
-from knockgraph.searches.walks import Arrays, run_walks
+from knockgraph.searches.walks import Arrays, Restarting
 
 STAGES = 30
 LAST_TEMPERATURE = 0.3
@@ -23,15 +23,17 @@ LAST_TEMPERATURE = 0.3
 
 @dataclass(frozen=True)
 class _Cooling(OrderWalk):
-    """Descend, heat up and cool by stages, then descend again; the best graph seen is kept."""
+    """Descend, heat up and cool by stages, then go on as a search over orders does."""
 
     sweeps: int
     temperature: float | None
-    repairs = False
 
     def begin(self, walk: int) -> Arrays:
-        arrays = super().begin(walk)
-        return {**arrays, "kept": self.problem.prior.required.copy(), "heat": np.zeros(1)}
+        kept = {"kept": self.problem.prior.required.copy(), "record": np.full(1, -np.inf)}
+        return {**super().begin(walk), **kept, "heat": np.zeros(1)}
+
+    def _repair_reach(self, arrays: Arrays) -> int:
+        return super()._repair_reach(arrays) if arrays["stage"]["round"][0] > STAGES else 0
 
     def _next_task(self, arrays: Arrays) -> int:
         stage = arrays["stage"][0]
@@ -41,8 +43,8 @@ class _Cooling(OrderWalk):
 
     def _next_round(self, arrays: Arrays) -> int:
         stage = arrays["stage"][0]
-        stage["score"], arrays["kept"] = self.best(arrays)
-        if stage["round"] == STAGES:
+        arrays["record"][0], arrays["kept"] = self.best(arrays)
+        if stage["round"] >= STAGES:
             return super()._next_round(arrays)
         if stage["round"] == 0:
             # At first, a typical arrow can be given up.
@@ -50,28 +52,24 @@ class _Cooling(OrderWalk):
             typical = np.median(gains[gains > 0]) if (gains > 0).any() else 1.0
             arrays["heat"][0] = self.temperature or max(typical / 4, 5.0)
         temperature = np.geomspace(arrays["heat"][0], LAST_TEMPERATURE, STAGES)[stage["round"]]
-        stage["round"] += 1
-        count = max(len(arrays["order"]), 20) * self.sweeps // STAGES + 1
-        draws = arrays["draws"] = self.random(stage["walk"], stage["round"]).random((count, 5))
-        draws[:, -1] = temperature * np.log1p(-draws[:, -1])
+        count = len(arrays["order"]) * self.sweeps // STAGES + 1
+        self._draw_kicks(arrays, count, 1, temperature)
         return KICK
 
     def best(self, arrays: Arrays) -> tuple[float, Matrix]:
         score, has_edge = super().best(arrays)
-        kept = float(arrays["stage"]["score"][0])
+        kept = float(arrays["record"][0])
         return (
             (score, has_edge) if score > kept + self.problem.tolerance else (kept, arrays["kept"])
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Annealing(Method):
+class Annealing(Restarting):
     """Simulated annealing.
 
     Parameters
     ----------
-    restarts
-        Further searches from random orders. They run side by side, and the best is kept.
     sweeps
         Proposals per node, over the whole cooling.
     temperature
@@ -79,16 +77,15 @@ class Annealing(Method):
     """
 
     name = "anneal"
-    restarts: int = 1
-    sweeps: int = 1000
+    sweeps: int = 300
     temperature: float | None = None
 
     def __post_init__(self) -> None:
-        whole("restarts", self.restarts)
+        super().__post_init__()
         whole("sweeps", self.sweeps, least=1)
         if self.temperature is not None:
             positive("temperature", self.temperature)
 
     def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
-        strategy = _Cooling(problem, run.seed, 0, self.sweeps, self.temperature)
-        return run_walks(strategy, 1 + self.restarts, run, self)
+        strategy = _Cooling(problem, run.seed, 1, self.sweeps, self.temperature)
+        return self.walk(strategy, run)

@@ -15,9 +15,9 @@ from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
 from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.scores.prior_state import Prior
-from knockgraph.searches.problem import Floats, Method, Problem
+from knockgraph.searches.problem import Floats, Problem
 from knockgraph.searches.result import StoppedBy
-from knockgraph.searches.walks import Arrays, Strategy, run_walks
+from knockgraph.searches.walks import Arrays, Restarting, Strategy
 
 Bits = NDArray[np.int64]
 
@@ -198,26 +198,24 @@ class _Climb(Strategy):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HillClimbing(Method):
+class HillClimbing(Restarting):
     """Hill climbing by adding, removing and reversing arrows.
 
     Parameters
     ----------
-    restarts
-        Further climbs from random graphs. They run side by side, and the best is kept.
     tabu
         At a peak the climb goes on for so many moves, and leaves alone the pairs of nodes that
         its last so many moves changed. With 0 it stops at the first peak.
     """
 
     name = "hill-climb"
-    restarts: int = 10
+    restarts: int | None = 10
     tabu: int = 10
 
     def __post_init__(self) -> None:
-        whole("restarts", self.restarts)
+        super().__post_init__()
         whole("tabu", self.tabu)
 
     def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
         tabu = min(self.tabu, len(problem.ranked) ** 2)
-        return run_walks(_Climb(problem, run.seed, tabu), 1 + self.restarts, run, self)
+        return self.walk(_Climb(problem, run.seed, tabu), run)

@@ -6,7 +6,7 @@ and the kicks that leave a local optimum are local too, so each is judged on its
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,26 @@ from knockgraph.scores.dispatch import Indices
 from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.searches import order_families as families
 from knockgraph.searches.order_families import SHORTLIST, Ordering, Records
-from knockgraph.searches.order_moves import INTRODUCE, KICK, REFIT, REINSERT, SCREEN, kick, visit
-from knockgraph.searches.problem import Method, Problem
+from knockgraph.searches.order_moves import (
+    DRAWS_PER_CHANGE,
+    INTRODUCE,
+    KICK,
+    REFIT,
+    REINSERT,
+    SCREEN,
+    kick,
+    visit,
+)
+from knockgraph.searches.problem import Problem
 from knockgraph.searches.result import StoppedBy
-from knockgraph.searches.walks import Arrays, Strategy, run_walks
+from knockgraph.searches.walks import Arrays, Restarting, Strategy
 
 FIRST_CANDIDATES = 6
+RESTART_CANDIDATES = 16
 KICKS_PER_NODE = 4
-FEWEST_KICKS = 200
+FEWEST_KICKS = 100
+LONGEST_KICK = 4
+REPAIR_REACH = 2
 
 _STAGE = np.dtype(
     [
@@ -52,7 +64,6 @@ class OrderWalk(Strategy):
     problem: Problem
     seed: int
     patience: int
-    repairs: ClassVar[bool] = True
 
     def begin(self, walk: int) -> Arrays:
         problem, size = self.problem, len(self.problem.ranked)
@@ -69,35 +80,43 @@ class OrderWalk(Strategy):
         }
         ranked = problem.ranked
         required = ranked[np.argwhere(problem.prior.required[np.ix_(ranked, ranked)].T)]
-        pairs = np.vstack([required, self._likely_pairs()]).astype(np.int64, order="C")
+        pairs = np.vstack([required, self._likely_pairs(walk)]).astype(np.int64, order="C")
         at = self._ordering(arrays, cache_size=1)
         families.start_lists(at, problem.prior.log_odds, pairs, len(required))
-        nodes["value"] = -np.inf
+        nodes["value"], arrays["lists"]["screened"] = -np.inf, ~nodes["parents"]
         return arrays
 
-    def _likely_pairs(self) -> Indices:
-        """(child, candidate) for each child's few best single parents."""
+    def _likely_pairs(self, walk: int) -> Indices:
+        """(child, candidate) for each child's few best single parents.
+
+        A restart takes more, useful or not, to see what the first search may have overlooked.
+        """
         ranked, gains = self.problem.ranked, self.problem.gains
         pairs = []
         rows = np.arange(len(ranked))
         left = gains[np.ix_(ranked, ranked)]
-        for _ in range(FIRST_CANDIDATES):
+        count, least = (RESTART_CANDIDATES, -np.inf) if walk else (FIRST_CANDIDATES, 0)
+        for _ in range(count):
             best = left.argmax(axis=1)
-            pairs.append(np.column_stack([rows, best])[left[rows, best] > 0])
+            pairs.append(np.column_stack([rows, best])[left[rows, best] > least])
             left[rows, best] = -np.inf
         return ranked[np.vstack(pairs)]
 
-    def _first_order(self, walk: int) -> Indices:
+    def _chained_order(self) -> Indices:
         """Next comes the node that an earlier one explains best, which keeps chains in line."""
         ranked, gains = self.problem.ranked, self.problem.gains
-        if walk:
-            ranked = self.random(walk).permutation(ranked)
         order = np.empty_like(ranked)
         pull, waiting = np.zeros(len(ranked), np.float32), np.ones(len(ranked), dtype=bool)
         for position in range(len(ranked)):
             best = pull.argmax()
             order[position], waiting[best], pull[best] = ranked[best], False, -1
             np.maximum(pull, gains[ranked, ranked[best]], out=pull, where=waiting)
+        return order
+
+    def _first_order(self, walk: int) -> Indices:
+        order = (
+            self.random(walk).permutation(self.problem.ranked) if walk else self._chained_order()
+        )
         required = self.problem.prior.required
         return order[topological_order(required[np.ix_(order, order)])] if required.any() else order
 
@@ -125,7 +144,14 @@ class OrderWalk(Strategy):
         todo = arrays["draws"] if task == KICK else ranked
         part = todo[cursor : cursor + work]
         if task == KICK:
-            kick(scratch.scorer.handle, scratch.at, ranked, scratch.saved, part, self.repairs)
+            kick(
+                scratch.scorer.handle,
+                scratch.at,
+                ranked,
+                scratch.saved,
+                part,
+                self._repair_reach(arrays),
+            )
         else:
             visit(
                 scratch.scorer.handle, scratch.at, self.problem.prior.log_odds, ranked, task, part
@@ -134,6 +160,9 @@ class OrderWalk(Strategy):
         if stage["cursor"] >= len(todo):
             stage["task"], stage["cursor"] = self._next_task(arrays), 0
         return 1.0 if stage["task"] == _DONE else 1 - 0.9 * 0.7 ** int(stage["round"]) - 1e-3
+
+    def _repair_reach(self, arrays: Arrays) -> int:
+        return REPAIR_REACH
 
     def _next_task(self, arrays: Arrays) -> int:
         stage, nodes = arrays["stage"][0], arrays["nodes"]
@@ -155,11 +184,17 @@ class OrderWalk(Strategy):
         stage["score"] = score
         if stage["idle_rounds"] >= self.patience:
             return _DONE
-        stage["round"] += 1
-        count = max(KICKS_PER_NODE * len(nodes), FEWEST_KICKS)
-        arrays["draws"] = self.random(stage["walk"], stage["round"]).random((count, 5))
-        arrays["draws"][:, -1] = 0
+        # While short kicks fail, fewer and longer ones are tried.
+        length = min(1 + int(stage["idle_rounds"]), LONGEST_KICK)
+        self._draw_kicks(arrays, max(KICKS_PER_NODE * len(nodes), FEWEST_KICKS) // length, length)
         return KICK
+
+    def _draw_kicks(self, arrays: Arrays, count: int, length: int, temperature: float = 0) -> None:
+        stage = arrays["stage"][0]
+        stage["round"] += 1
+        random = self.random(stage["walk"], stage["round"])
+        draws = arrays["draws"] = random.random((count, 2 + DRAWS_PER_CHANGE * length))
+        draws[:, -1] = temperature * np.log1p(-draws[:, -1])
 
     def best(self, arrays: Arrays) -> tuple[float, Matrix]:
         nodes = arrays["nodes"]
@@ -170,24 +205,21 @@ class OrderWalk(Strategy):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OrderSearch(Method):
+class OrderSearch(Restarting):
     """Search over orders.
 
     Parameters
     ----------
-    restarts
-        Further searches from random orders. They run side by side, and the best is kept.
     patience
         A search ends after so many rounds of kicks in a row bring no improvement.
     """
 
     name = "order"
-    restarts: int = 0
     patience: int = 2
 
     def __post_init__(self) -> None:
-        whole("restarts", self.restarts)
+        super().__post_init__()
         whole("patience", self.patience)
 
     def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
-        return run_walks(OrderWalk(problem, run.seed, self.patience), 1 + self.restarts, run, self)
+        return self.walk(OrderWalk(problem, run.seed, self.patience), run)

@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 Records = NDArray[np.void]
 
 SHORTLIST = 64
+NEW_PER_SCREEN = 3
 
 NODE = np.dtype(
     [
@@ -144,30 +145,55 @@ def _try_additions(
 
 
 @lean_kernel
+def _best_step(
+    state: State, at: Ordering, child: int, parents: int, free: int
+) -> tuple[int, float]:
+    """The best family within one addition or removal of a ``free`` candidate, and its value."""
+    entry = at.cache[_scored(state, at, child, parents)]
+    value, tried, better = entry.value, entry.tried, entry.better
+    untried = free & ~tried
+    if not (untried or better & free):
+        return parents, value
+    if untried & ~parents:
+        better |= _try_additions(
+            state, at, child, parents, untried & ~parents, value + at.tolerance
+        )
+    best, best_value = parents, value
+    for bit in range(at.lists[child].length):
+        if ((better & free | untried & parents) >> bit) & 1:
+            other = parents ^ 1 << bit
+            other_value = at.cache[_scored(state, at, child, other)].value
+            if other_value > value + at.tolerance:
+                better |= 1 << bit
+            if other_value > best_value + at.tolerance:
+                best, best_value = other, other_value
+    entry = at.cache[_find(at.cache, at.lists, child, parents)]
+    entry.value, entry.tried, entry.better = value, tried | untried, better
+    return best, best_value
+
+
+@lean_kernel
+def _is_full(at: Ordering, parents: int) -> bool:
+    count = 0
+    while parents:
+        parents, count = parents & (parents - 1), count + 1
+    return count >= at.max_parents
+
+
+@lean_kernel
 def settle(state: State, at: Ordering, child: int, parents: int, free: int) -> tuple[int, float]:
-    """Add or remove the best of the ``free`` candidates while that helps; give parents and value."""
+    """Add or remove ``free`` candidates while that helps; give the parents and their value."""
     while True:
-        entry = at.cache[_scored(state, at, child, parents)]
-        value, tried, better = entry.value, entry.tried, entry.better
-        untried = free & ~tried
-        if not (untried or better & free):
-            return parents, value
-        if untried & ~parents:
-            new = untried & ~parents
-            better |= _try_additions(state, at, child, parents, new, value + at.tolerance)
-        best, best_value = parents, value
-        for bit in range(at.lists[child].length):
-            if ((better & free | untried & parents) >> bit) & 1:
-                other = parents ^ 1 << bit
-                other_value = at.cache[_scored(state, at, child, other)].value
-                if other_value > value + at.tolerance:
-                    better |= 1 << bit
-                if other_value > best_value + at.tolerance:
-                    best, best_value = other, other_value
-        entry = at.cache[_find(at.cache, at.lists, child, parents)]
-        entry.value, entry.tried, entry.better = value, tried | untried, better
+        best, best_value = _best_step(state, at, child, parents, free)
+        if best == parents and _is_full(at, parents):
+            # A newcomer has to take another's place.
+            for bit in range(at.lists[child].length):
+                if ((parents & free) >> bit) & 1:
+                    other, value = _best_step(state, at, child, parents ^ 1 << bit, free & ~parents)
+                    if value > best_value + at.tolerance:
+                        best, best_value = other, value
         if best == parents:
-            return parents, value
+            return parents, best_value
         parents = best
 
 
@@ -207,31 +233,43 @@ def offer(at: Ordering, log_odds: Floats, child: int, candidate: int) -> None:
 
 
 @lean_kernel
-def screen(
-    state: State, at: Ordering, log_odds: Floats, ranked: Indices, child: int, most: int
+def screen(state: State, at: Ordering, log_odds: Floats, ranked: Indices, child: int) -> None:
+    """Try every other node as a further parent or, in a full family, in each parent's place."""
+    own, parents = at.lists[child], at.nodes[child].parents
+    own.screened = parents
+    if not _is_full(at, parents):
+        _shortlist_best(state, at, log_odds, ranked, child, parents)
+        return
+    for bit in range(own.length):
+        if ((parents & ~own.required) >> bit) & 1:
+            _shortlist_best(state, at, log_odds, ranked, child, parents ^ 1 << bit)
+
+
+@lean_kernel
+def _shortlist_best(
+    state: State, at: Ordering, log_odds: Floats, ranked: Indices, child: int, parents: int
 ) -> None:
-    """Try every node as a further parent, and shortlist the best earlier and later ones."""
+    """Of the nodes that, added to ``parents``, beat the family, keep a few early and late ones."""
     node = at.nodes[child]
-    at.lists[child].screened = node.parents
-    count = list_members(at.lists, child, node.parents, at.indices)
+    count = list_members(at.lists, child, parents, at.indices)
     candidates, size = at.indices[SHORTLIST:], 0
     for other in ranked:
         candidates[size] = other
         size += at.bits[child, other, 0] < 0 and log_odds[other, child] > -math.inf
-    if count >= at.max_parents or size == 0:
+    if size == 0:
         return
     score_additions(state, child, at.indices[:count], candidates[:size], at.values[:size])
-    without_prior = node.value - _log_odds(at.lists, child, node.parents)
+    without_prior = node.value - _log_odds(at.lists, child, parents)
     kept = 0
     for k in range(size):
         candidates[kept] = candidates[k]
         at.values[kept] = at.values[k] + log_odds[candidates[k], child] - without_prior
         kept += at.values[kept] > 0
-    for turn in range(2 * most):
+    for turn in range(2 * NEW_PER_SCREEN):
         best, best_gain = -1, 0.0
         for k in range(kept):
             earlier = at.nodes[candidates[k]].position < node.position
-            if earlier == (turn >= most) and at.values[k] > best_gain + at.tolerance:
+            if earlier == (turn >= NEW_PER_SCREEN) and at.values[k] > best_gain + at.tolerance:
                 best, best_gain = k, at.values[k]
         if best >= 0:
             at.values[best] = 0
@@ -261,6 +299,6 @@ def start_lists(at: Ordering, log_odds: Floats, pairs: NDArray[np.int64], requir
         offer(at, log_odds, child, candidate)
         if k < required:
             at.lists[child].required |= 1 << at.bits[child, candidate, 0]
-            at.nodes[child].parents = at.lists[child].screened = at.lists[child].required
+            at.nodes[child].parents = at.lists[child].required
         else:
             offer(at, log_odds, candidate, child)

@@ -20,9 +20,8 @@ from knockgraph.searches.order_families import (
 
 SCREEN, INTRODUCE, REFIT, REINSERT, KICK = range(5)
 
-NEW_PER_SCREEN = 3
-MOST_SETBACKS = 2
-"""A node is not slid further once so many steps in a row have lowered the score."""
+DRAWS_PER_CHANGE = 3
+REACH = 2
 
 
 @lean_kernel
@@ -35,14 +34,14 @@ def _refit(state: State, at: Ordering, child: int, parents: int, before: int) ->
 
 
 @lean_kernel
-def _slide(state: State, at: Ordering, moved: int, stop: int, commit: bool) -> tuple[int, float]:
+def _slide(state: State, at: Ordering, moved: int, stop: int, reach: int) -> tuple[int, float]:
     """Swap a node with its neighbour again and again, towards the position ``stop``.
 
-    Returns the best position on the way and what it gains. Only with ``commit`` is anything
-    changed, and then the node goes all the way. A swap touches two families, and only if one of
-    the two nodes is on the other's shortlist.
+    Returns the best position on the way and what it gains. The trial changes nothing, and ends
+    after ``reach`` setbacks with no gain between; with a reach of 0 the node really goes all the
+    way. A swap touches two families, and only if one of the nodes is on the other's shortlist.
     """
-    node = at.nodes[moved]
+    node, commit = at.nodes[moved], reach == 0
     start, parents, before, value = np.int64(node.position), node.parents, node.before, node.value
     step = 1 if stop > start else -1
     best, best_gain, gain, setbacks = start, 0.0, 0.0, 0
@@ -69,7 +68,7 @@ def _slide(state: State, at: Ordering, moved: int, stop: int, commit: bool) -> t
         if gain > best_gain + at.tolerance:
             best, best_gain = position, gain
         setbacks = 0 if change > at.tolerance else setbacks + (change < -at.tolerance)
-        if not commit and (setbacks >= MOST_SETBACKS or gain == -math.inf):
+        if not commit and (setbacks >= reach or gain == -math.inf):
             break
     if commit:
         at.order[stop], node.position = moved, stop
@@ -78,13 +77,13 @@ def _slide(state: State, at: Ordering, moved: int, stop: int, commit: bool) -> t
 
 
 @lean_kernel
-def _reinsert(state: State, at: Ordering, moved: int) -> bool:
+def _reinsert(state: State, at: Ordering, moved: int, reach: int) -> bool:
     """Move a node to the best position for it, and say whether that is a new one."""
     best, best_gain = -1, 0.0
     for attempt in range(3):
         stop = (0, len(at.order) - 1, best)[attempt]
         if stop >= 0:
-            position, gain = _slide(state, at, moved, stop, attempt == 2)
+            position, gain = _slide(state, at, moved, stop, reach if attempt < 2 else 0)
             if gain > best_gain + at.tolerance:
                 best, best_gain = position, gain
     at.nodes[moved].dirty = 0
@@ -124,23 +123,22 @@ def _earlier(at: Ordering, child: int) -> int:
 
 
 @lean_kernel
-def _kick(state: State, at: Ordering, draw: Floats) -> None:
-    """Make a random change near a random node, for better or worse."""
-    child = np.int64(at.order[int(draw[0] * len(at.order))])
+def _kick(state: State, at: Ordering, child: int, draw: Floats) -> int:
+    """Change how a node stands to a random candidate of its own, and return that candidate."""
     node, own = at.nodes[child], at.lists[child]
-    among = node.parents if node.parents and draw[1] < 0.7 else ~node.parents
+    among = node.parents if node.parents and draw[0] < 0.7 else ~node.parents
     count = list_members(at.lists, child, among & ~own.required, at.indices)
     if count == 0:
-        return
-    other = at.indices[int(draw[2] * count)]
+        return child
+    other = np.int64(at.indices[int(draw[1] * count)])
     first, last = np.int64(at.nodes[other].position), np.int64(node.position)
-    if first < last and (draw[3] < 0.2 or among != node.parents):
+    if first < last and (draw[2] < 0.2 or among != node.parents):
         flipped = 1 << at.bits[child, other, 0]
         free = node.before & ~own.required
         parents, _ = settle(state, at, child, node.parents ^ flipped, free & ~flipped)
         parents, value = settle(state, at, child, parents, free)
         assign(at, child, parents, value, node.before)
-        return
+        return other
     first, last = min(first, last), max(first, last)
     _tuck(at, first, last)
     for position in range(first, last + 1):
@@ -149,6 +147,7 @@ def _kick(state: State, at: Ordering, draw: Floats) -> None:
         if before != at.nodes[member].before:
             parents, value = _refit(state, at, member, at.nodes[member].parents, before)
             assign(at, member, parents, value, before)
+    return other
 
 
 @lean_kernel
@@ -161,22 +160,27 @@ def _change(nodes: Records, saved: Records) -> float:
 
 @lean_kernel
 def kick(
-    state: State, at: Ordering, ranked: Indices, saved: Records, draws: Floats, repair: bool
+    state: State, at: Ordering, ranked: Indices, saved: Records, draws: Floats, reach: int
 ) -> None:
-    """Kick once per row of ``draws``; undo each that changes the score by less than its last entry.
+    """Make a chain of random changes for each row of ``draws``, and keep or undo it.
 
-    With ``repair``, the nodes that a kick disturbed find their best positions before it is judged.
+    A row holds a uniform number that picks the first node, a few more for each change, and lastly
+    the least gain in score to accept.
+    With a ``reach`` above 0, the nodes that were disturbed first find their best positions.
     """
     for row in range(len(draws)):
         for k in range(len(saved)):
             saved[k] = at.nodes[k]
-        _kick(state, at, draws[row])
-        moving = repair and _change(at.nodes, saved) > -math.inf
+        node = np.int64(at.order[int(draws[row, 0] * len(saved))])
+        for start in range(1, draws.shape[1] - 1, DRAWS_PER_CHANGE):
+            if _change(at.nodes, saved) > -math.inf:
+                node = _kick(state, at, node, draws[row, start:])
+        moving = reach > 0 and _change(at.nodes, saved) > -math.inf
         while moving:
             moving = False
             for moved in ranked:
                 if at.nodes[moved].dirty:
-                    moving |= _reinsert(state, at, np.int64(moved))
+                    moving |= _reinsert(state, at, np.int64(moved), reach)
         if not _change(at.nodes, saved) > draws[row, -1] - at.tolerance:
             for k in range(len(saved)):
                 at.nodes[k] = saved[k]
@@ -192,11 +196,11 @@ def visit(
         child = np.int64(nodes[k])
         node = at.nodes[child]
         if task == SCREEN and at.lists[child].screened != node.parents:
-            screen(state, at, log_odds, ranked, child, np.int64(NEW_PER_SCREEN))
+            screen(state, at, log_odds, ranked, child)
         elif task == INTRODUCE:
             introduce(at, log_odds, child)
         elif task == REFIT:
             parents, value = _refit(state, at, child, node.parents, node.before)
             assign(at, child, parents, value, node.before)
         elif task == REINSERT and node.dirty:
-            _reinsert(state, at, child)
+            _reinsert(state, at, child, np.int64(REACH))

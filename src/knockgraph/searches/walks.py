@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from knockgraph.checkpoints import Checkpoint
 from knockgraph.graphs.dag import Matrix
+from knockgraph.options import whole
 from knockgraph.running import Run
-from knockgraph.searches.problem import Problem
+from knockgraph.searches.problem import Method, Problem
 from knockgraph.searches.result import StoppedBy
 
 Arrays = dict[str, NDArray[Any]]
@@ -116,14 +117,33 @@ class _Progress:
                 self.score, self.has_edge = score, has_edge
 
 
-def run_walks(
-    strategy: Strategy, count: int, run: Run, settings: object
+@dataclass(frozen=True, kw_only=True)
+class Restarting(Method):
+    """A local search, followed by ``restarts`` more from random starts; the best is kept.
+
+    By default there are two for each node short of 20: small graphs cost little to search again.
+    """
+
+    restarts: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.restarts is not None:
+            whole("restarts", self.restarts)
+
+    def walk(self, strategy: Strategy, run: Run) -> tuple[Matrix, StoppedBy]:
+        usual = 2 * max(20 - len(strategy.problem.ranked), 0)
+        return _run_walks(
+            strategy, 1 + (usual if self.restarts is None else self.restarts), run, self
+        )
+
+
+def _run_walks(
+    strategy: Strategy, count: int, run: Run, method: Method
 ) -> tuple[Matrix, StoppedBy]:
-    """The best DAG of ``count`` walks. ``settings`` tell a checkpoint of other walks from ours."""
     problem = strategy.problem
     if run.out_of_time():
         return problem.prior.required, "time limit"
-    checkpoint = Checkpoint(run, "search", problem.score, problem.prior, settings)
+    checkpoint = Checkpoint(run, "search", problem.score, problem.prior, method)
     progress = _Progress(strategy, checkpoint.load())
     remote = run.executor is not None and count > 1
     at_once = max(run.threads, 16) if remote else run.threads
