@@ -140,16 +140,17 @@ class _Climb(Strategy):
         }
 
     def _add_random_arrows(self, is_parent: Matrix, random: np.random.Generator) -> None:
-        """Give each node a parent that is earlier in a random order, and of some use to it."""
-        ranked = self.problem.ranked
-        order = random.permutation(len(ranked))
+        """Give each node a few parents that are earlier in a random order, and related to it."""
+        problem, ranked = self.problem, self.problem.ranked
+        state, order = problem.score.new_state(), random.permutation(len(ranked))
         order = order[topological_order(is_parent.T[np.ix_(order, order)])]
         for position, child in enumerate(order):
-            useful = order[:position][
-                self.problem.gains[ranked[child], ranked[order[:position]]] > 0
-            ]
-            if len(useful):
-                is_parent[child, random.choice(useful)] = True
+            earlier, family = order[:position], is_parent[child].copy()
+            related = earlier[problem.gains[ranked[child], ranked[earlier]] > 0]
+            room = min(problem.prior.max_parents - family.sum(), random.integers(1, 4))
+            family[random.permutation(related)[:room]] = True
+            if family_score(state, int(ranked[child]), ranked[family]) > -math.inf:
+                is_parent[child] = family
 
     def new_scratch(self, arrays: Arrays) -> tuple[Scorer, _Neighbours, list[int]]:
         size = len(self.problem.ranked)
@@ -209,7 +210,7 @@ class HillClimbing(Restarting):
     """
 
     name = "hill-climb"
-    restarts: int | None = 10
+    fewest_restarts = 10
     tabu: int = 10
 
     def __post_init__(self) -> None:

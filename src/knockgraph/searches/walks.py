@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -124,6 +124,7 @@ class Restarting(Method):
     By default there are two for each node short of 20: small graphs cost little to search again.
     """
 
+    fewest_restarts: ClassVar[int] = 0
     restarts: int | None = None
 
     def __post_init__(self) -> None:
@@ -131,7 +132,7 @@ class Restarting(Method):
             whole("restarts", self.restarts)
 
     def walk(self, strategy: Strategy, run: Run) -> tuple[Matrix, StoppedBy]:
-        usual = 2 * max(20 - len(strategy.problem.ranked), 0)
+        usual = max(2 * (20 - len(strategy.problem.ranked)), self.fewest_restarts)
         return _run_walks(
             strategy, 1 + (usual if self.restarts is None else self.restarts), run, self
         )
