@@ -26,6 +26,7 @@ from knockgraph.searches.hill_climb import HillClimbing
 from knockgraph.searches.order import OrderSearch
 from knockgraph.searches.problem import Method, pose
 from knockgraph.searches.result import SearchResult
+from knockgraph.searches.walks import Restarting
 
 MOST_NODES_FOR_AUTO_EXACT = 12
 
@@ -44,10 +45,17 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def choose_method(name: str, options: Options) -> Method:
-    """A search with its options taken and checked. ``for_size`` then checks its limit."""
+def choose_method(name: str, options: Options, fewest_restarts: int = 2) -> Method:
+    """A search with its options taken and checked. ``for_size`` then checks its limit.
+
+    The default suits a search that starts the chains of a sampler: it is a small part of the work,
+    and the chains may never leave a poor peak.
+    """
     kind = choose("The method", name, METHODS)
-    return kind(**options.take(kind))
+    method = kind(**options.take(kind))
+    if isinstance(method, Restarting) and method.fewest_restarts < fewest_restarts:
+        return replace(method, fewest_restarts=fewest_restarts)
+    return method
 
 
 def best_dag(
@@ -119,7 +127,7 @@ def search(
     find = (
         partial(_by_tests, method, given.take(constraint_pattern))
         if method in TEST_METHODS
-        else partial(_by_score, choose_method(method, given))
+        else partial(_by_score, choose_method(method, given, fewest_restarts=0))
     )
     choose("The prior", prior, PRIORS)
     prior_for = partial(make_prior, prior=prior, **given.take(make_prior))

@@ -178,23 +178,26 @@ def _assemble(problem: Problem, families: list[tuple[Masks, Floats]], run: Run) 
     return problem.graph_of(parents)
 
 
+def _seconds_to_score(problem: Problem, child: int, parents: Indices) -> float:
+    start = time.perf_counter()
+    problem.score.local(child, parents)
+    return time.perf_counter() - start
+
+
 def _refuse_if_slow(problem: Problem) -> None:
-    """Time a few families of the commonest size, and scale up."""
-    count, seconds = 0, 0.0
-    for rank, child in enumerate(problem.ranked):
+    """Time a few families of the commonest size, less the cost of a call, and scale up."""
+    count, seconds, ranked = 0, 0.0, problem.ranked
+    for rank, child in enumerate(ranked):
         required, optional = _candidates(problem, rank)
         room = problem.prior.max_parents - len(required)
         families = sum(math.comb(len(optional), k) for k in range(room + 1))
         count += families
-        if families * len(problem.ranked) > _TOO_FEW_TO_TIME:
+        if families * len(ranked) > _TOO_FEW_TO_TIME:
             typical = min(room, len(optional) // 2)
-            trials = []
-            for shift in range(3):
-                parents = problem.ranked[[*required, *np.roll(optional, shift)[:typical]]]
-                start = time.perf_counter()
-                problem.score.local(child, parents)
-                trials.append(time.perf_counter() - start)
-            seconds += families * min(trials)
+            trials = [ranked[[*required, *np.roll(optional, k)[:typical]]] for k in range(5)]
+            whole = min(_seconds_to_score(problem, child, parents) for parents in trials)
+            call = min(_seconds_to_score(problem, child, ranked[:0]) for _ in trials)
+            seconds += families * max(whole - call, 0)
     if seconds > MOST_HOURS * 3600:
         raise InputError(
             f"Exact search would score {count:,} families, in about {seconds / 3600:,.0f} hours of "
@@ -223,7 +226,7 @@ class Exact(Method):
     def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
         fallback = problem.prior.required
         if run.deadline < math.inf:
-            fallback, _ = OrderSearch().find(problem, replace(run, checkpoint=None))
+            fallback, _ = OrderSearch(restarts=0).find(problem, replace(run, checkpoint=None))
         else:
             _refuse_if_slow(problem)
         families = self._score_families(problem, run)

@@ -1,7 +1,7 @@
 """Hill climbing over single arrows, with a tabu list and random restarts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -210,7 +210,7 @@ class HillClimbing(Restarting):
     """
 
     name = "hill-climb"
-    fewest_restarts = 10
+    fewest_restarts: int = field(default=10, kw_only=False)
     tabu: int = 10
 
     def __post_init__(self) -> None:

@@ -36,7 +36,6 @@ RESTART_CANDIDATES = 16
 KICKS_PER_NODE = 4
 FEWEST_KICKS = 100
 LONGEST_KICK = 4
-REPAIR_REACH = 1
 
 _STAGE = np.dtype(
     [
@@ -162,7 +161,8 @@ class OrderWalk(Strategy):
         return 1.0 if stage["task"] == _DONE else 1 - 0.9 * 0.7 ** int(stage["round"]) - 1e-3
 
     def _repair_reach(self, arrays: Arrays) -> int:
-        return REPAIR_REACH
+        """Repairs are many, so they give up sooner than a pass over the nodes does."""
+        return 1
 
     def _next_task(self, arrays: Arrays) -> int:
         stage, nodes = arrays["stage"][0], arrays["nodes"]

@@ -3,9 +3,9 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -122,9 +122,10 @@ class Restarting(Method):
     """A local search, followed by ``restarts`` more from random starts; the best is kept.
 
     By default there are two for each node short of 20: small graphs cost little to search again.
+    ``fewest_restarts`` is a floor under that default, and is not a user's option.
     """
 
-    fewest_restarts: ClassVar[int] = 0
+    fewest_restarts: int = field(default=0, kw_only=False)
     restarts: int | None = None
 
     def __post_init__(self) -> None:
