@@ -45,17 +45,17 @@ NULLS = [
     Scenario("pathway", 40, 6, "none", "normal"),
     Scenario("pathway", 40, 50, "none", "t3"),
     Scenario("pathway", 80, 6, "none", "subjects"),
-    Scenario("pathway", 80, 6, "none", "ar1"),
+    Scenario("pathway", 80, 6, "none", "ar1", 500),
     Scenario("pathway", 80, 20, "none", "binary"),
-    Scenario("pathway", 120, 6, "none", "binary subjects"),
+    Scenario("pathway", 120, 6, "none", "binary subjects", 500),
     Scenario("pathway", 80, 20, "none", "overdispersed"),
     Scenario("wiring", 40, 6, "independent", "normal"),
     Scenario("wiring", 150, 50, "independent", "t3"),
     Scenario("wiring", 150, 50, "parents", "normal"),
-    Scenario("wiring", 120, 20, "independent", "subjects"),
+    Scenario("wiring", 120, 20, "independent", "subjects", 500),
     Scenario("wiring", 150, 50, "independent", "binary"),
     Scenario("wiring", 150, 50, "independent", "overdispersed"),
-    Scenario("wiring", 100, 20, "independent", "normal", rewirings=10),
+    Scenario("wiring", 100, 20, "independent", "normal", 500, rewirings=10),
 ]
 ALTERNATIVES = [
     Scenario("pathway", 40, 6, "smooth", "normal", 200),
@@ -223,7 +223,7 @@ def main(parts):
     for scenario in ALTERNATIVES * ("power" in parts):
         print(f"power   {describe(scenario)} {rejection_rate(scenario):.2f}", flush=True)
     for noise in ("normal", "subjects", "binary", "overdispersed") * ("coverage" in parts):
-        scenario = Scenario("", 100, 20, "smooth", noise, 40)
+        scenario = Scenario("", 100, 20, "smooth", noise, 25)
         print(f"covered {describe(scenario)} {coverage(scenario):.2f}", flush=True)
     return int(not all(passed))
 

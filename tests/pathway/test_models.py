@@ -142,7 +142,7 @@ def test_separation_by_a_gene_stops_only_the_literal_model(liver):
         kg.fit_pathway(data, LIVER, model="literal")
     fit = kg.fit_pathway(data, LIVER)
     assert "separated by 'Apoc4'" in fit.warnings[0]
-    assert fit.converged and fit.genes["effect"].idxmax() == "Apoc4"
+    assert fit.on_boundary and fit.converged and fit.genes["effect"].idxmax() == "Apoc4"
     assert ((fit.predict(data) > 0.5) == data["y"]).mean() > 0.97
 
 

@@ -11,9 +11,6 @@ from knockgraph.pathway.matrices import Array
 
 Boundary = Literal["zero", "top"] | None
 
-MAX_LOGIT = 10.0
-"""The range of t, the logit of the pathway's share of the variance."""
-
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
@@ -33,7 +30,7 @@ class Maximum:
 class Average:
     """The fit averaged over the variance share, and perhaps over cells.
 
-    ``at_top`` is the posterior weight of the largest share that was tried.
+    ``at_top`` is the posterior weight at the top of the grid of shares.
     """
 
     mean: Array

@@ -163,6 +163,12 @@ def _check_design(problem: Problem, design: Design, request: Request) -> list[st
         warnings.append(f"{k} fixed effects are many for {n} samples, so the estimates are noisy.")
     if redundant := [name for name in problem.fixed_names if name not in design.names]:
         warnings.append(f"Dropped, being determined by the terms before: {listing(redundant)}.")
+    alone = np.flatnonzero(np.count_nonzero(problem.fixed, axis=0) == 1)
+    if len(alone):
+        terms = listing(problem.fixed_names[j] for j in alone)
+        warnings.append(
+            f"Only one sample has {terms}, so it tells nothing else. Check its spelling."
+        )
     if problem.family.name == "gaussian":
         basis, centred = np.linalg.qr(design.fixed)[0], design.y - design.y.mean()
         if np.linalg.norm(centred - basis @ (centred @ basis)) < 1e-9 * np.linalg.norm(centred):

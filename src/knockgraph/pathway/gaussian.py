@@ -11,7 +11,6 @@ from knockgraph.errors import InputError
 from knockgraph.pathway.dependence import Covariance, RandomParts
 from knockgraph.pathway.design import NO_PATHWAY, Design, Projection, Root, Spectrum
 from knockgraph.pathway.estimates import (
-    MAX_LOGIT,
     Average,
     Boundary,
     Maximum,
@@ -22,6 +21,9 @@ from knockgraph.pathway.estimates import (
 )
 from knockgraph.pathway.matrices import Array
 from knockgraph.pathway.problem import Clusters
+
+MAX_LOGIT = 10.0
+"""The range of t, the logit of the pathway's share of the variance."""
 
 GRID = np.linspace(-MAX_LOGIT, MAX_LOGIT, 101)
 LOG_PRIOR = log_prior(GRID)
@@ -124,7 +126,7 @@ class GaussianModel:
         ratios = profile.ratios(GRID)
         means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
         log_weights = profile.reml(ratios)[0] + LOG_PRIOR + self._jacobian
-        return mix(log_weights, means, variances, expit(GRID), GRID // MAX_LOGIT == 1, True)
+        return mix(log_weights, means, variances, expit(GRID), 1.0 * (GRID > MAX_LOGIT - 0.5), True)
 
     def _maximum(self, profile: Profile) -> Maximum:
         logit, loglik = self._best_logit(profile)
@@ -148,10 +150,12 @@ class GaussianModel:
             )
             return values[0] + self._jacobian
 
+        at_zero = float(loglik(np.array([-np.inf]))[0])
+        if not len(profile.spectrum.values):
+            return -np.inf, at_zero
         best = int(loglik(GRID).argmax())
         bounds = GRID[np.clip([best - 1, best + 1], 0, len(GRID) - 1)]
         found = minimize_scalar(lambda t: -loglik(t)[0], bounds=bounds, options={"xatol": 1e-7})
-        at_zero = float(loglik(np.array([-np.inf]))[0])
         return (-np.inf, at_zero) if at_zero >= -found.fun - 1e-10 else (found.x, float(-found.fun))
 
     def _unprojected(self, spectrum: Spectrum) -> Array:

@@ -9,7 +9,6 @@ from scipy.special import expit
 from knockgraph.pathway.dependence import RandomParts
 from knockgraph.pathway.design import NO_PATHWAY, Design, Projection, Root, Spectrum
 from knockgraph.pathway.estimates import (
-    MAX_LOGIT,
     Average,
     Boundary,
     Maximum,
@@ -28,6 +27,9 @@ FINEST = 64
 
 NEGLIGIBLE = 9.0
 """A grid point this far below the best, in log weight, ends the scan in its direction."""
+
+MAX_ODDS = 150.0
+"""A variance this many times the noise means separation, where Laplace's approximation fails."""
 
 WIDE = 1e6
 """The prior variance of a fixed effect's contribution to the linear predictor."""
@@ -114,14 +116,14 @@ class GeneralisedModel:
             if stride == 1 or 1 / np.square(weights).sum() >= 2.5:
                 break
             stride, centre = stride // 2, int(weights.argmax())
-        used = np.flatnonzero(weights > 1e-5)
+        used = np.flatnonzero(weights > 1e-5).tolist()
         taus = likelihood.unit * np.exp(grid)
         return mix(
             log_weights[used],
             np.array([likelihood.mean(modes[j]) for j in used]),
             np.array([likelihood.variance(modes[j], taus[j]) for j in used]),
             expit(grid[used]),
-            grid[used] > HIGHEST - 0.5,
+            1.0 * (grid[used] > HIGHEST - 0.5),
             all(modes[j].converged for j in used),
         )
 
@@ -140,7 +142,7 @@ class GeneralisedModel:
         effects = likelihood.start()
 
         def unpack(sds: Array) -> tuple[float, Array]:
-            squares = np.minimum(sds**2, np.exp(MAX_LOGIT))
+            squares = np.minimum(sds**2, MAX_ODDS)
             return float(squares[0]), self.variances if hold else squares[1:]
 
         def evaluate(sds: Array) -> tuple[float, Mode]:
@@ -156,7 +158,7 @@ class GeneralisedModel:
         (loglik, mode), (odds, variances) = evaluate(sds), unpack(sds)
         tau = odds * likelihood.unit
         boundary: Boundary = None
-        if odds == 0 or odds >= np.exp(MAX_LOGIT):
+        if odds == 0 or odds >= MAX_ODDS:
             boundary = "top" if odds else "zero"
         moments = likelihood.mean(mode), likelihood.variance(mode, tau)
         share, converged = odds / (1 + odds), converged and mode.converged

@@ -9,7 +9,7 @@ from knockgraph.pathway.families import Counted, Family
 from knockgraph.pathway.matrices import Array
 from knockgraph.pathway.problem import Factor
 
-MAX_STEPS = 200
+MAX_STEPS, MAX_TILTS = 200, 50
 LEAST_VARIANCE = 1e-14
 
 
@@ -119,11 +119,16 @@ class Penalised:
         mode = self.mode(start, tolerance=1e-4)
         width = self.columns.shape[1]
         fixed = slice(width - self.n_fixed, width)
-        for _ in range(MAX_STEPS):
+        size, previous = 1.0, None
+        for _ in range(MAX_TILTS):
             change = self._determinant_gradient(family, mode) - tilt[fixed]
-            tilt[fixed] += change
-            mode = self.mode(mode.effects, tilt)
             shift = solve_triangular(mode.factor[fixed, fixed], change, lower=True)
+            if previous is not None:
+                # A secant step, since near separation whole steps overshoot and oscillate.
+                progress = previous @ (previous - shift) / (previous @ previous)
+                size = min(size / progress, 1.0) if progress > 0 else size
+            tilt[fixed] += size * change
+            mode, previous = self.mode(mode.effects, tilt), shift
             if shift @ shift < 1e-8:
                 return mode
         return replace(mode, converged=False)

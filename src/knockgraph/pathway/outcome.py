@@ -57,7 +57,7 @@ def covariate_columns(covariate: Covariate, column: Column) -> Array:
         return column.numbers()[:, None]
     cells = labels(column)
     codes = codes_of(cells, covariate.levels)
-    for sample in np.flatnonzero(codes < 0):
+    for sample in np.flatnonzero(codes < 0).tolist():
         if cells[sample]:
             raise InputError(
                 f"{column.place(sample)}: the fit has never seen the level {cells[sample]!r}. "

@@ -90,7 +90,9 @@ class Groups:
         self.weights = np.where(np.arange(len(self.sizes)) < k, 0.0, np.sqrt(self.sizes))
 
     def effects(self, copies: Array) -> Array:
-        return np.bincount(self.columns, copies, self.regression.columns.shape[1])
+        return np.asarray(
+            np.bincount(self.columns, copies, self.regression.columns.shape[1]), float
+        )
 
     def norms(self, copies: Array) -> Array:
         return np.sqrt(np.add.reduceat(copies * copies, self.starts))

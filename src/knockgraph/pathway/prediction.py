@@ -33,8 +33,9 @@ def predict(fit: PathwayFit, data: Data, selection: Selection | None) -> pd.Seri
     eta = linear_predictor(np.array(main + [edge[2] for edge in edges]), fixed, genes, ends)
     eta += _random_parts(fit, sheet, genes)
     eta[np.isnan(expression).all(axis=1)] = np.nan
-    as_given = isinstance(data, pd.DataFrame) and sheet.tables[0].unit == "row"
-    index = data.index if as_given else pd.Index(sheet.names, name="sample")  # type: ignore[union-attr]
+    index = pd.Index(sheet.names, name="sample")
+    if isinstance(data, pd.DataFrame) and sheet.tables[0].unit == "row":
+        index = data.index
     return pd.Series(FAMILIES[fit.family].mean(eta), index, name="prediction")
 
 

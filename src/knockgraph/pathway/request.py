@@ -60,7 +60,7 @@ class Request:
         for name in ("subject", "time", "group"):
             setattr(self, name, as_text(getattr(self, name)) or None)
         if self.residual is None:
-            within = "ar1" if self.time else "random_intercept"
+            within: Residual = "ar1" if self.time else "random_intercept"
             self.residual = within if self.subject or self.time else "independent"
         choices = {
             "family": ("auto", *FAMILIES),
@@ -116,7 +116,10 @@ class Request:
             (select, select, model != "literal" or select == "bic", "the average or proper model"),
         ]
         _refuse_unmet(needs)
-        self.cells()
+        if any(cell.a == 1 for cell in self.cells()) and select in ("lasso", "paths"):
+            raise InputError(
+                "At a = 1 only the response's parents act, so there is nothing to select."
+            )
 
     def check_family(self, family: str) -> None:
         """Refuse what does not apply to the family, which only the data may have settled."""
@@ -184,7 +187,7 @@ def _refuse_unmet(needs: Iterable[tuple[object, object, object, str]]) -> None:
             raise InputError(f"The option {name} does not apply here: it needs {requirement}.")
 
 
-def _names(given: object) -> tuple[str, ...]:
+def _names(given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
     several = isinstance(given, Iterable) and not isinstance(given, str)

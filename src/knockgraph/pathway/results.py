@@ -54,7 +54,7 @@ def likelihood_fit(
         tau=maximum.tau,
         share=estimate.share,
         on_boundary=maximum.boundary is not None,
-        converged=held.converged and estimate.converged,
+        converged=held.converged and estimate.converged and maximum.converged,
     )
     warnings = []
     if request.model == "average":
@@ -151,8 +151,8 @@ def _common(
         "fixed_effects": tuple(Effect(*row) for row in fixed.tolist()),
         "gene_effects": tuple(GeneEffect(*row, *rest) for row, *rest in gene_rows),
         "edge_effects": tuple(
-            EdgeEffect(*row, names[i], names[j])
-            for row, (i, j) in zip(edges.tolist(), pathway.edges.tolist(), strict=True)
+            EdgeEffect(*row, *(names[end] for end in ends))
+            for row, ends in zip(edges.tolist(), pathway.edges.tolist(), strict=True)
             if row[1] > 0
         ),
         "intercepts": tuple(intercepts),
@@ -211,7 +211,7 @@ def _samples(
 def _variance_warnings(
     intercepts: Sequence[Intercepts], groups: Groups | None, samples: Sequence[Sample], study: Study
 ) -> list[str]:
-    parts = [*intercepts, *filter(None, [groups])]
+    parts: list[Intercepts | Groups] = [*intercepts, *filter(None, [groups])]
     warnings = [
         f"Boundary fit: the variance between the levels of {part.column!r} is estimated as zero."
         for part in parts

@@ -94,7 +94,7 @@ def sweep(target: Target, state: State, steps: Array, rng: np.random.Generator) 
         state.sigma2 = (target.noise_rate + half_rss) / rng.gamma(shape)
     beta = state.effects[: wiring.size]
     mixing = (1 / state.tau + 1 / target.tau_scale) / rng.exponential()
-    state.tau = (1 / mixing + beta @ precision @ beta / 2) / rng.gamma((1 + wiring.rank) / 2)
+    state.tau = (1 / mixing + float(beta @ precision @ beta) / 2) / rng.gamma((1 + wiring.rank) / 2)
     _rescale(target, state, rng)
     return _draw_factors(wiring, state, steps, rng)
 

@@ -149,8 +149,7 @@ def _penalise(
     if fitted.boundary == "zero":
         nothing = as_coefficients(model.projection, regression.without_genes())
         return _selection(method, pathway, nothing)
-    covariance = root.genes @ root.genes.T + 1e-10 * np.eye(p)
-    precision = np.linalg.inv(covariance) * fitted.sigma2 / (n * fitted.tau)
+    precision = np.linalg.inv(root.genes @ root.genes.T) * fitted.sigma2 / (n * fitted.tau)
     regression = replace(regression, precision=precision)
     ladder = regression.largest_penalty() * PENALTIES
     if penalty is None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from knockgraph.pathway.matrices import Array, Index
 from knockgraph.tables.cells import fold
 from knockgraph.tables.reading import Table, TableSource, find_column, read_table
 
-Data = TableSource | Sequence[TableSource]
+Data: TypeAlias = TableSource | Sequence[TableSource]
 
 NAMING_COLUMNS = 4
 """The names of a table's rows are sought among its first few columns."""

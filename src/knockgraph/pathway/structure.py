@@ -176,7 +176,7 @@ def build_pathway(graph: Graph, measured: Collection[str], kind: str) -> Pathway
         # What unmeasured parents do shows in the nearest measured genes upstream of them.
         through_unmeasured = (arrows != 0) & ~np.append(is_measured, False)
         parents = upstream(through_unmeasured, len(arrows) - 1)[:-1]
-    founders = ~arrows[:, :-1].any(axis=0)
+    founders = np.count_nonzero(arrows, axis=0) == 0
     positions = np.flatnonzero(is_measured)
     return Pathway(
         graph.nodes, arrows, links, positions, parents[positions], founders[positions], kind

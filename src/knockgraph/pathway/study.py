@@ -74,6 +74,8 @@ def read_phenotype(
     blocks = [covariate_columns(each, sheet.column(each.column)) for each in covariates]
     fixed = np.hstack([np.ones((len(y), 1)), *blocks])
     _check_size(sheet, np.column_stack([y, fixed]))
+    clusters = _clusters(sheet, request, family)
+    _check_varies_within(clusters, y)
     return sheet, Phenotype(
         response,
         family,
@@ -81,7 +83,7 @@ def read_phenotype(
         y,
         covariates,
         fixed,
-        _clusters(sheet, request, family),
+        clusters,
         sheet.names,
         frozenset(sheet.column(name).name for name in wanted),
         (*sheet.notes, *notes, *filter(None, [note])),
@@ -164,6 +166,17 @@ def _clusters(sheet: Sheet, request: Request, family: Family) -> Clusters:
         tuple(intercepts),
         _factor(sheet.column(request.group), "group") if request.group else None,
     )
+
+
+def _check_varies_within(clusters: Clusters, y: Array) -> None:
+    """If a factor's levels fix the response, its variance has no bound and absorbs everything."""
+    correlated = [clusters.subject] if clusters.subject and clusters.correlation else []
+    for factor in (*correlated, *clusters.intercepts):
+        if factor.column and len(set(zip(factor.codes, y, strict=True))) == len(factor.levels):
+            raise InputError(
+                f"The response never varies within a level of {factor.column!r}, so its samples "
+                "are not repeated measures of it. Average them, to one row per level."
+            )
 
 
 def _times(column: Column, subject: Factor) -> Array:

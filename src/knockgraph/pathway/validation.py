@@ -24,6 +24,8 @@ LASSO_PENALTIES = np.geomspace(1, 0.01, 19)
 
 
 def check_folds(problem: Problem, folds: int) -> None:
+    if problem.family.name == "binomial" and min(problem.y.sum(), (1 - problem.y).sum()) < 3:
+        raise InputError("Cross-validation needs at least three samples of each outcome.")
     count = units(problem).max() + 1
     smallest = len(problem.y) * (folds - 1) // folds
     if folds > count or smallest < problem.fixed.shape[1] + 2 * TUNING_FOLDS:
