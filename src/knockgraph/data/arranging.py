@@ -169,7 +169,9 @@ def _cells(source: Source, name: str) -> list[str]:
 
 def _file_labels(inputs: Sequence[object]) -> list[str] | None:
     """Each file's name without its extension or, if all are named alike, its folder's name."""
-    paths = [existing_file(item).absolute() for item in inputs if isinstance(item, str | Path)]
+    paths = [
+        existing_file(item).absolute() for item in inputs if isinstance(item, str | os.PathLike)
+    ]
     if len(paths) < len(inputs):
         return None
     seen: set[Path] = set()

@@ -45,7 +45,7 @@ class Variables:
         if any(self.gaps):
             yield (
                 f"Missing values ({sum(self.gaps):,}) are in "
-                f"{listing(compress(self.names, self.gaps))}. No row was dropped."
+                f"{listing(compress(self.names, self.gaps))}."
             )
 
 
