@@ -48,6 +48,10 @@ def test_a_common_cause_enters_once_and_marries_nobody():
     assert not pathway.dual_graph(edges).edges
 
 
+def test_an_arrow_outranks_an_undirected_edge_and_a_repeat_counts_once():
+    assert pathway.adjacency("A -- B, A -> B, A -> B").to_numpy().tolist() == [[0, 1], [0, 0]]
+
+
 def test_inhibition_favours_opposite_effects():
     matrix = pathway.laplacian([("A", "B", -2.5)], kind="combinatorial")
     assert matrix.to_numpy().tolist() == [[2.5, 2.5], [2.5, 2.5]]

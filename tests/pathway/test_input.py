@@ -171,6 +171,7 @@ def test_raw_intensities_get_a_warning(liver):
         ({"Jun.1": 3.7}, {}, "'Jun.1' is constant"),
         ({}, {"graph": [("7124", "207")]}, "shares no gene names.*Entrez"),
         ({}, {"graph": [*LIVER, ("Y", "Lbp")]}, "Y -> Lbp leaves the response"),
+        ({}, {"graph": [(gene, "Y") for gene in range(5001)]}, "limits are 5,000"),
         ({}, {"graph": []}, "no edges"),
         ({"y": 1}, {}, "'1' in every sample"),
         ({"y": np.nan}, {}, "0 samples"),

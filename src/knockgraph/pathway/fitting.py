@@ -3,17 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from knockgraph.errors import InputError, listing
 from knockgraph.graphs.reading import GraphSource
-from knockgraph.pathway.design import Design
+from knockgraph.pathway.checks import check_design, design_warnings
 from knockgraph.pathway.fit import PathwayFit
-from knockgraph.pathway.problem import Problem
 from knockgraph.pathway.request import Request, read_request
 from knockgraph.pathway.results import likelihood_fit, sampled_fit
 from knockgraph.pathway.selection import check_selection, select
-from knockgraph.pathway.separation import refuse_separation, separating_genes
 from knockgraph.pathway.sheet import Data
 from knockgraph.pathway.significance import RESAMPLES, pathway_test, wiring_test
 from knockgraph.pathway.solving import core_form, hold, solve
@@ -21,8 +16,6 @@ from knockgraph.pathway.sources import read_one_pathway
 from knockgraph.pathway.study import Study, prepare_study, read_phenotype
 from knockgraph.pathway.validation import check_folds, cross_validate
 from knockgraph.running import Run, one_blas_thread
-
-SKEWED = 2.0
 
 
 def fit_pathway(
@@ -104,7 +97,7 @@ def fit_pathway(
 
     Examples
     --------
-    >>> import pandas as pd
+    >>> import numpy as np, pandas as pd
     >>> a, b, noise = np.random.default_rng(0).normal(size=(3, 200))
     >>> table = pd.DataFrame({"A": a, "B": b, "y": a + b + noise})
     >>> fit_pathway(table, [("A", "B"), ("B", "Y")]).genes["lower"].gt(0.5).all().item()
@@ -122,7 +115,8 @@ def fit_study(study: Study, request: Request, run: Run) -> PathwayFit:
     """Refuse what cannot be done, fit the model, and add whatever else was asked for."""
     problem = study.problem
     design, root = core_form(problem, request)
-    study = replace(study, warnings=(*study.warnings, *_check_design(problem, design, request)))
+    check_design(problem, design, request.model)
+    study = replace(study, warnings=(*study.warnings, *design_warnings(problem, design)))
     check_selection(problem, request.select)
     if request.folds:
         check_folds(problem, request.folds)
@@ -133,9 +127,8 @@ def fit_study(study: Study, request: Request, run: Run) -> PathwayFit:
         solution = solve(held, request, run)
         fit = likelihood_fit(study, held, solution, request, run)
         if request.select:
-            fit = replace(
-                fit, selection=select(held, solution, request.select, request.penalty, run)
-            )
+            selection = select(held, solution, request.select, request.penalty, run)
+            fit = replace(fit, selection=selection)
     if request.tests:
         resamples = int(request.resamples or RESAMPLES)
         run.report("Testing", 0, 1)
@@ -145,47 +138,3 @@ def fit_study(study: Study, request: Request, run: Run) -> PathwayFit:
     if request.folds:
         fit = replace(fit, held_out=tuple(cross_validate(problem, request, request.folds, run)))
     return fit
-
-
-def _check_design(problem: Problem, design: Design, request: Request) -> list[str]:
-    """Refuse fixed effects that leave nothing to estimate, and return any warnings."""
-    (n, k), literal = design.fixed.shape, request.model == "literal"
-    if n - k < (2 if literal else 3):
-        cause = (
-            "has a fixed effect for each edge, founder and parent" if literal else "has covariates"
-        )
-        way_out = "Use the default model, which shrinks them." if literal else "Use fewer."
-        raise InputError(
-            f"The {request.model} model {cause}, and those use up the {n} samples. {way_out}"
-        )
-    warnings = []
-    if 4 * k > n:
-        warnings.append(f"{k} fixed effects are many for {n} samples, so the estimates are noisy.")
-    if redundant := [name for name in problem.fixed_names if name not in design.names]:
-        warnings.append(f"Dropped, being determined by the terms before: {listing(redundant)}.")
-    alone = np.flatnonzero(np.count_nonzero(problem.fixed, axis=0) == 1)
-    if len(alone):
-        terms = listing(problem.fixed_names[j] for j in alone)
-        warnings.append(
-            f"Only one sample has {terms}, so it tells nothing else. Check its spelling."
-        )
-    if problem.family.name == "gaussian":
-        basis, centred = np.linalg.qr(design.fixed)[0], design.y - design.y.mean()
-        if np.linalg.norm(centred - basis @ (centred @ basis)) < 1e-9 * np.linalg.norm(centred):
-            raise InputError(
-                f"The response is an exact combination of {listing(design.names[1:])}, so nothing "
-                "is left for the pathway to explain. Leave out what it was computed from."
-            )
-    else:
-        refuse_separation(design, problem.family.name, len(problem.fixed_names) - len(redundant))
-    if problem.family.name == "binomial" and (genes := separating_genes(problem)):
-        warnings.append(
-            f"The outcome is separated by {listing(genes)}: the two classes do not overlap there. "
-            "Only the prior keeps the effects finite."
-        )
-    if np.nanmin(problem.expression) >= 0 and np.median((problem.genes**3).mean(axis=0)) > SKEWED:
-        warnings.append(
-            "The genes are as skewed as raw counts or intensities, so a few samples will dominate. "
-            "Normalise them and take logarithms first."
-        )
-    return warnings

@@ -1,67 +1,44 @@
 """A pathway's graph as matrices of signed weights, ``arrows[parent, child]``."""
 
-from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph.errors import InputError
-from knockgraph.graphs.graph import Edge, Graph
+from knockgraph.graphs.graph import Edge
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Index = NDArray[np.intp]
 
-MAX_GENES = 5_000
-
-
-def check_edges(graph: Graph) -> None:
-    """Refuse self-loops and repeated edges, which have no meaning in the model."""
-    if len(graph.nodes) > MAX_GENES + 1:
-        raise InputError(
-            f"The pathway has {len(graph.nodes):,} nodes, and the limit is {MAX_GENES:,}. "
-            "Give one pathway, and not a whole interaction database."
-        )
-    pairs = Counter(
-        (edge.source, edge.target) if edge.directed else tuple(sorted((edge.source, edge.target)))
-        for edge in graph.edges
-    )
-    for (source, target), count in pairs.items():
-        if source == target:
-            raise InputError(
-                f"The pathway has the self-loop {source} -> {target}, which the model cannot "
-                "express. Remove that edge."
-            )
-        if count > 1:
-            raise InputError(f"The pathway has the edge {source} -> {target} twice. Keep one.")
-
 
 def merge_common_causes(edges: Sequence[Edge]) -> list[Edge]:
-    """One edge per pair of nodes: opposite arrows become one undirected edge.
+    """One edge per pair of nodes. An arrow outranks an undirected edge.
 
-    It has their mean weight, and inhibits only if they all do.
+    Opposite arrows become a common cause, which has their mean weight and inhibits if both do.
     """
     by_pair: dict[frozenset[str], list[Edge]] = {}
     for edge in edges:
         by_pair.setdefault(frozenset((edge.source, edge.target)), []).append(edge)
-    merged = []
-    for first, *others in by_pair.values():
-        if others:
-            weight = float(np.mean([edge.weight for edge in (first, *others)]))
-            sign = max(edge.sign for edge in (first, *others))
-            first = Edge(first.source, first.target, weight, sign, False, common_cause=True)
-        merged.append(first)
-    return merged
+    return [same[0] if len(same) == 1 else _merged(same) for same in by_pair.values()]
+
+
+def _merged(edges: list[Edge]) -> Edge:
+    edges = [edge for edge in edges if edge.directed] or edges
+    if edges[0].directed and len({edge.source for edge in edges}) == 1:
+        return edges[0]
+    weight, sign = fmean(edge.weight for edge in edges), max(edge.sign for edge in edges)
+    return Edge(edges[0].source, edges[0].target, weight, sign, False, common_cause=True)
 
 
 def weight_matrices(nodes: Sequence[str], edges: Sequence[Edge]) -> tuple[Array, Array]:
-    """The arrows, and the symmetric common causes. An unknown sign counts as positive."""
+    """The arrows, and the symmetric common causes."""
     position = {name: k for k, name in enumerate(nodes)}
     arrows, links = np.zeros((2, len(nodes), len(nodes)))
     for edge in edges:
         matrix = arrows if edge.directed else links
-        matrix[position[edge.source], position[edge.target]] = (edge.sign or 1) * edge.weight
+        matrix[position[edge.source], position[edge.target]] = edge.sign * edge.weight
     return arrows, links + links.T
 
 

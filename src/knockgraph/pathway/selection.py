@@ -8,6 +8,7 @@ import numpy as np
 
 from knockgraph.errors import InputError
 from knockgraph.graphs.dag import arrows
+from knockgraph.pathway.checks import refuse_separation
 from knockgraph.pathway.design import Design, Root, build_design, cell_root, literal_form
 from knockgraph.pathway.folds import TUNING_FOLDS, assign_folds, standard_error, units
 from knockgraph.pathway.matrices import Array, upstream
@@ -21,7 +22,6 @@ from knockgraph.pathway.penalties import (
 )
 from knockgraph.pathway.problem import Problem
 from knockgraph.pathway.records import Cell, Deletion, Selection, SelectionName
-from knockgraph.pathway.separation import refuse_separation
 from knockgraph.pathway.solving import Held, Model, Solution
 from knockgraph.pathway.structure import Pathway, cycle_route
 from knockgraph.running import Run

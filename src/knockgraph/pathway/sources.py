@@ -12,9 +12,10 @@ from knockgraph.errors import InputError, listing
 from knockgraph.graphs.edge_table import HEADINGS, table_graph
 from knockgraph.graphs.graph import Graph
 from knockgraph.graphs.reading import GraphSource, read_graph, suffix_of
-from knockgraph.pathway.matrices import Index, check_edges
+from knockgraph.pathway.matrices import Index
 from knockgraph.tables.reading import Table, read_table
 
+MAX_GENES, MAX_EDGES = 5_000, 20_000
 TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 EXPORTED = (".xml", ".kgml", ".gpml", ".graphml", ".sif", ".dot", ".gv")
 
@@ -22,15 +23,24 @@ EXPORTED = (".xml", ".kgml", ".gpml", ".graphml", ".sif", ".dot", ".gv")
 def read_pathway(source: GraphSource) -> Graph:
     """Read a graph. In a list a self-loop is a slip, but pathway databases export them freely."""
     graph = read_graph(source)
-    loops = [edge.source for edge in graph.edges if edge.source == edge.target]
-    if loops and isinstance(source, str | os.PathLike) and suffix_of(source) in EXPORTED:
-        edges = tuple(edge for edge in graph.edges if edge.source != edge.target)
-        note = f"Self-loops mean nothing to the model, and were left out: {listing(loops)}."
-        graph = Graph(graph.nodes, edges, (*graph.notes, note))
     if not graph.nodes:
         raise InputError("The pathway has no edges. Give at least one, such as ('TP53', 'Y').")
-    check_edges(graph)
-    return graph
+    if len(graph.nodes) > MAX_GENES + 1 or len(graph.edges) > MAX_EDGES:
+        raise InputError(
+            f"The pathway has {len(graph.nodes):,} nodes and {len(graph.edges):,} edges, and the "
+            f"limits are {MAX_GENES:,} and {MAX_EDGES:,}. Give one pathway, not a whole database."
+        )
+    loops = [edge.source for edge in graph.edges if edge.source == edge.target]
+    if not loops:
+        return graph
+    if not (isinstance(source, str | os.PathLike) and suffix_of(source) in EXPORTED):
+        raise InputError(
+            f"The pathway has the self-loop {loops[0]} -> {loops[0]}, which the model cannot "
+            "express. Remove each edge from a gene to itself."
+        )
+    edges = tuple(edge for edge in graph.edges if edge.source != edge.target)
+    note = f"Self-loops mean nothing to the model, and were left out: {listing(loops)}."
+    return replace(graph, edges=edges, notes=(*graph.notes, note))
 
 
 def read_one_pathway(source: GraphSource) -> Graph:

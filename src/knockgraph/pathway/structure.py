@@ -22,8 +22,6 @@ from knockgraph.pathway.matrices import (
     weight_matrices,
 )
 
-MAX_EDGES = 20_000
-
 
 @dataclass(frozen=True, eq=False)
 class Pathway:
@@ -82,11 +80,6 @@ class Pathway:
 
 def lead_to_response(graph: Graph, response: str) -> tuple[Graph, tuple[str, ...]]:
     """The graph with the response as its last node, and the genes dropped for not reaching it."""
-    if len(graph.edges) > MAX_EDGES:
-        raise InputError(
-            f"The pathway has {len(graph.edges):,} edges, and the limit is {MAX_EDGES:,}. "
-            "Give one pathway, and not a whole interaction database."
-        )
     notes = list(graph.notes)
     node = response_node(graph, response)
     genes = [name for name in graph.nodes if name != node]

@@ -17,7 +17,7 @@ from knockgraph.pathway.problem import Clusters, Factor, Problem
 from knockgraph.pathway.records import Covariate
 from knockgraph.pathway.request import Request
 from knockgraph.pathway.sheet import Column, Data, Sheet, match_genes, open_sheet
-from knockgraph.pathway.structure import build_pathway, cycle_route, lead_to_response
+from knockgraph.pathway.structure import build_pathway, cycle_route, lead_to_response, response_node
 from knockgraph.tables.cells import heading
 
 MIN_SAMPLES = 5
@@ -196,7 +196,8 @@ def prepare_study(
     sheet: Sheet, phenotype: Phenotype, graph: Graph, request: Request, lenient: bool = False
 ) -> Study:
     """Match a pathway to the data. If ``lenient``, a constant gene is taken as unmeasured."""
-    whole = graph.matched_to(sheet.columns)
+    # The response's node keeps its name, or Y would be taken for a column y.
+    whole = graph.matched_to([*sheet.columns, response_node(graph, phenotype.response) or ""])
     graph, dropped = lead_to_response(whole, phenotype.response)
     genes, notes = graph.nodes[:-1], list(graph.notes)
     ignored = match_genes(genes, request.ignore)
