@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when that command runs."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -50,6 +51,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"knockgraph: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain on flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except OSError as error:
         print(f"knockgraph: {error}", file=sys.stderr)
         return 1

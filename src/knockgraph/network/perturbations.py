@@ -76,7 +76,7 @@ def perturbation_table(
                     m[row, gene] for m in (changes.change, changes.se, changes.q_value)
                 )
                 sd = changes.control_sd[gene] or np.inf
-                if q_value <= FDR:
+                if q_value <= FDR or _clamped(screen, condition, gene, change / sd):
                     verdict = _shape(screen, condition, gene, slopes[: len(position), gene])
                     note = _doubt(target, change / sd)
                 else:
@@ -96,13 +96,22 @@ def perturbation_table(
     return pd.DataFrame(records, columns=[*COLUMNS, *extra])
 
 
+def _clamped(screen: Screen, condition: int, gene: int, change_in_sd: float) -> bool:
+    """No offset explains a target that lost its spread, even where its change could be one."""
+    rows, squares = screen.summary.counts[condition, gene], screen.summary.squares[condition, gene]
+    return bool(squares < (rows - 1) * screen.sd[gene] ** 2 / 5 and change_in_sd**2 * rows > 25)
+
+
 def _unmoved(acts: bool, largest_change: float, always: bool) -> tuple[str, str]:
     if always:
         return "unclear", "Every row targets this gene, so there is nothing to compare with."
     if acts:
         return "acts unseen", "The target's level is unchanged, but other genes responded."
     if largest_change > WEAK:
-        return "unclear", "Too few rows to tell whether the target moved."
+        return (
+            "unclear",
+            "The rows are too few, or the conditions too unlike, to tell whether it moved.",
+        )
     return "failed", "Neither the target nor any other gene clearly moved."
 
 
