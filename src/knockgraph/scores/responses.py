@@ -54,7 +54,10 @@ def noise_sd(summary: ConditionMeans, targeted: NDArray[np.bool_]) -> Floats:
     means = np.nan_to_num(summary.means)
     across = (means - means[0]).std(axis=0)
     if is_replicated(summary):
-        spread = np.sqrt(summary.pooled_variance)
+        # A perturbation may clamp its target, so the target's own rows count only for want of others.
+        freedom = ((summary.counts - 1) * ~targeted).sum(axis=0)
+        free = (summary.squares * ~targeted).sum(axis=0) / np.maximum(freedom, 1)
+        spread = np.sqrt(np.where(freedom >= summary.degrees_of_freedom / 10, free, summary.pooled_variance))
     else:
         free = np.where(targeted & ~targeted.all(axis=0), np.nan, means)
         distance = np.abs(free - np.nanmedian(free, axis=0)) * np.sqrt(summary.counts)
@@ -87,8 +90,10 @@ def find_responses(
     free = ~targeted
     shares = np.full((len(widths), 1, 1), 1 / len(widths))
     rate = np.full((len(shift), 1), 0.05)
-    noise = variance[:, None] * inflation
+    quiet = free / variance[:, None]
     for _ in range(10):
+        # The unperturbed level is itself an estimate.
+        noise = variance[:, None] * inflation + 1 / quiet.sum(axis=0).clip(1 / variance.max())
         log_ratio = shift**2 / noise * (widths / (2 + 2 * widths)) + np.log(
             shares / np.sqrt(1 + widths)
         )

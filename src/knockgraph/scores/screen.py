@@ -1,5 +1,6 @@
 """A screen's two levels of evidence, each cleared of its own nuisances."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,8 +51,12 @@ class Screen:
         Each gene's noise in one row; 1 for a constant, which ``varies`` marks False.
     covariance
         Within conditions, hidden states included.
+    passive_slopes
+        [gene, other]: the other's slope on the gene alone, in rows where neither is targeted.
     offset_variance
         Of the random offset that a condition gives every gene, whatever it targets.
+    unconfirmed
+        [condition, gene]: a response that another hit on the same target, as strong, did not give.
     activity
         ``activity[condition, node]``: the shift that a node passes on to its children.
     typical_reliability, reliability
@@ -67,8 +72,10 @@ class Screen:
     varies: NDArray[np.bool_]
     covariance: Floats
     covariation: Covariation
+    passive_slopes: Floats
     offset_variance: float
     responses: Responses
+    unconfirmed: NDArray[np.bool_]
     activity: Floats
     typical_reliability: float
     reliability: Floats
@@ -126,6 +133,7 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
         covariation = examine_covariation(covariance, freedom)
     if covariation.factors or not is_replicated(summary):
         split_genes = split_genes[:0]
+    passive_slopes = _passive_slopes(data, scatter, varies / sd, covariance, covariation)
     return Screen(
         summary,
         scatter,
@@ -134,10 +142,12 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
         varies,
         covariance,
         covariation,
+        passive_slopes,
         offset_variance,
         responses,
+        _unconfirmed(data, responses),
         _activity(data, responses),
-        *_reliability(data, responses, covariation),
+        *_reliability(data, responses, covariation, passive_slopes),
         split_genes,
     )
 
@@ -149,6 +159,22 @@ def _genes_to_split(freedom: Floats, targeted: NDArray[np.bool_]) -> NDArray[np.
     if large.sum() > MOST_SPLITS:
         large &= own > np.sort(own[large])[-MOST_SPLITS - 1]
     return np.flatnonzero(large)
+
+
+def _passive_slopes(
+    data: Dataset, scatter: WithinScatter, standardise: Floats, covariance: Floats, covariation: Covariation
+) -> Floats:
+    freedom = np.bincount(data.condition_of_row) - 1
+    own, own_rows = np.zeros_like(covariance), np.zeros_like(covariance)
+    for (condition, gene), products in scatter.with_target.items():
+        if data.targeted[condition].sum() == 1:
+            own[gene] += products * standardise * standardise[gene]
+            own_rows[gene] += freedom[condition]
+    own, own_rows = (part + part.T - np.diag(part.diagonal()) for part in (own, own_rows))
+    rest = covariation.rows - own_rows
+    excess = (own - own_rows * covariance) / np.maximum(rest, 1)
+    passive = covariation.covariance - np.where(rest >= covariation.rows / 10, excess, 0)
+    return passive / passive.diagonal()[:, None].clip(1e-6)
 
 
 def _offset_variance(
@@ -178,8 +204,8 @@ def _offset_variance(
         given_neighbours[:, gene] /= np.sqrt(max(left, 1e-12))
     sampling = float(np.median(1 / rows[perturbed]) + 1 / rows.max())
     typical = min(robust_variance(values[free], SURE_ZEROS) for values in (shift, given_neighbours))
-    # A few real responses raise the median a little, and are no offset.
-    return max(typical - 1.5 * sampling, 0.0)
+    # A few real responses raise the median a little, and the controls' own offset adds to it.
+    return max(typical - 1.5 * sampling, 0.0) / (1 + 1 / (control.sum() or len(control)))
 
 
 def clean_hits(data: Dataset, responses: Responses) -> list[tuple[int, int]]:
@@ -187,6 +213,23 @@ def clean_hits(data: Dataset, responses: Responses) -> list[tuple[int, int]]:
     alone = data.targeted & (data.targeted.sum(axis=1, keepdims=True) == 1)
     hits = alone[:, : len(data.variables)] & (responses.probability > SURE)
     return [(condition, gene) for condition, gene in np.argwhere(hits).tolist()]
+
+
+def _unconfirmed(data: Dataset, responses: Responses) -> NDArray[np.bool_]:
+    """The mark of an off-target effect: of a target's guides, most that worked as well lack it."""
+    hits_of: dict[tuple[int, str], list[int]] = defaultdict(list)
+    for condition, gene in clean_hits(data, responses):
+        hits_of[gene, data.conditions[condition].targets[0].kind].append(condition)
+    shift, unconfirmed = responses.shift, np.zeros(responses.shift.shape, dtype=bool)
+    for (gene, _), hits in hits_of.items():
+        for condition in hits:
+            peers = [c for c in hits if c != condition and shift[c, gene] / shift[condition, gene] > 0.8]
+            if peers:
+                distance = (shift[peers] - shift[condition]) ** 2
+                apart = distance > 16 * (responses.variance[peers, None] + responses.variance[condition])
+                lacking = apart & (responses.probability[peers] < 0.5)
+                unconfirmed[condition] = lacking.mean(axis=0) > 0.5
+    return unconfirmed & (responses.probability > 0.5)
 
 
 def _activity(data: Dataset, responses: Responses) -> Floats:
@@ -210,9 +253,7 @@ def _activity(data: Dataset, responses: Responses) -> Floats:
     return activity
 
 
-def _reliability(
-    data: Dataset, responses: Responses, covariation: Covariation
-) -> tuple[float, Floats]:
+def _reliability(data: Dataset, responses: Responses, covariation: Covariation, passive_slopes: Floats) -> tuple[float, Floats]:
     """The typical gene's and each gene's. One whose perturbation moved little gets the typical."""
     covariance, shift = covariation.covariance, responses.shift
     ratios: list[float] = []
@@ -221,7 +262,7 @@ def _reliability(
         responders = responses.probability[condition] > SURE
         responders[gene] = False
         revealed = shift[condition, responders] / shift[condition, gene]
-        within = covariance[gene, responders] / max(covariance[gene, gene], 1e-12)
+        within = passive_slopes[gene, responders]
         ratios.extend(within / revealed)
         products[gene] += within @ revealed
         squares[gene] += revealed @ revealed

@@ -86,7 +86,7 @@ class TwoLevel(Score):
         self.local(child, parents)
         factor = np.tril(state.factor[BOTH_LEVELS, :k, :k])
         np.fill_diagonal(factor, 1 / factor.diagonal())
-        rows = 2 * state.powers[state.split_of[child] + 1, FREE_ROWS] + state.conditions[child]
+        rows = 2 * state.powers[state.split_of[child] + 1, FREE_ROWS] + len(screen.activity)
         covariance = np.linalg.inv(factor @ factor.T) * state.residual[BOTH_LEVELS, k] / rows
         units = state.gain[child] * self._scale[parents] / (1 - self._share_clamped(child))
         slopes = state.slopes[1:k] * units

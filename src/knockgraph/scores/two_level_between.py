@@ -17,7 +17,7 @@ DIRECT_EFFECT = 0.3
 SIDE_EFFECTS = 0.01
 """How many other genes it is expected to move, by routes outside the network."""
 
-DECISIVE = 5.0
+DECISIVE = 2.5
 """The log Bayes factor at which an experiment overrules covariation."""
 
 CLEAR_HIT = 6.0
@@ -56,7 +56,6 @@ def between_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
         "gain": screen.cleared_sd,
         "cross": (weight * shift * screen.cleared_sd).T @ regressors,
         "squares": (weight * shift**2).sum(axis=0),
-        "conditions": np.maximum((~listed).sum(axis=0) - 1.0, 0),
         "listed_start": np.searchsorted(child, np.arange(shift.shape[1] + 1)).astype(np.int32),
         "listed_condition": condition.astype(np.int32),
         "listed": np.column_stack([column[condition, child] for column in columns]),
@@ -75,7 +74,7 @@ def _chance_of_side_effect(data: Dataset, screen: Screen) -> Floats:
     size = screen.responses.shift**2 / screen.responses.variance[:, None]
     # Side effects are mostly small; their tail is that of a t with three degrees of freedom.
     chance = SIDE_EFFECTS / len(data.nodes) * (1 + size / 25) ** -1.5
-    chance[_indiscriminate(screen)] = 1
+    chance[_indiscriminate(screen)[:, None] | screen.unconfirmed] = 1
     return chance
 
 
@@ -85,8 +84,8 @@ def _sure_responses(
     """The conditions with one target, a measured one; those targets; how far each gene surely moved."""
     alone = data.targeted.sum(axis=1, keepdims=True) == 1
     conditions, targets = np.nonzero((data.targeted & alone)[:, : len(data.variables)])
-    responses = screen.responses
-    return conditions, targets, np.abs(responses.shift * (responses.probability > SURE))[conditions]
+    sure = (screen.responses.probability > SURE) & ~screen.unconfirmed
+    return conditions, targets, np.abs(screen.responses.shift * sure)[conditions]
 
 
 def _by_target(targets: NDArray[np.intp], values: Floats) -> Floats:
@@ -122,11 +121,11 @@ def _downstream(data: Dataset, screen: Screen) -> tuple[NDArray[np.bool_], Float
 def experiment_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
     """What the perturbations of an arrow's two ends say of it."""
     size, genes = len(data.nodes), len(data.variables)
-    responded = np.zeros((genes, size))
+    responded, probability = np.zeros((genes, size)), screen.responses.probability * ~screen.unconfirmed
     for condition, node in np.argwhere(data.targeted):
-        responded[:, node] = np.maximum(responded[:, node], screen.responses.probability[condition])
+        responded[:, node] = np.maximum(responded[:, node], probability[condition])
     against = _promises_broken(data, screen)
-    refuted = (responded[:, :genes] < 0.5) & (against > DECISIVE)
+    refuted = (responded[:, :genes] < SURE) & (against > DECISIVE)
     covaries = np.zeros((genes, size + 1), dtype=bool)
     backwards, surprise = _downstream(data, screen)
     covaries[:, :genes] = ~refuted & ~backwards
@@ -141,14 +140,14 @@ def _promises_broken(data: Dataset, screen: Screen) -> Floats:
 
     Where it is decisive, the covariation has another source: a hidden cause, or the reverse arrow.
     """
-    responses, covariance = screen.responses, screen.covariation.covariance
-    against = np.zeros_like(covariance)
+    responses, against = screen.responses, np.zeros_like(screen.passive_slopes)
     for condition, gene in clean_hits(data, responses):
         shift, variance = responses.shift[condition], responses.variance[condition]
-        promised = covariance[gene] / screen.cleared_sd[gene] ** 2 * shift[gene]
+        promised = screen.passive_slopes[gene] * shift[gene]
         spread = variance + (NONLINEARITY * promised) ** 2
         spread += shift[gene] ** 2 / max(screen.covariation.rows, 1)
-        against[:, gene] += ((shift - promised) ** 2 / spread - shift**2 / variance) / 2
+        misfit = (shift - promised) ** 2 / spread + np.log(spread / variance)
+        against[:, gene] += (misfit - shift**2 / variance) / 2 * (promised**2 > 4 * spread)
     return against
 
 

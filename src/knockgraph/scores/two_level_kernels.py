@@ -14,9 +14,6 @@ Floats = NDArray[np.float64]
 BOTH_LEVELS, FREE_ROWS, TARGETED_ROWS, ALL_ROWS = range(4)
 """The regressions of a family. The last two are needed only where the child's rows are split."""
 
-PRIOR_CONDITIONS = 10.0
-"""The weight, in conditions, of the belief that a gene's shifts are as noisy as estimated."""
-
 
 class TwoLevelState(NamedTuple):
     """Statistics, then scratch space. Regressors are the nodes and, last, an intercept."""
@@ -38,7 +35,6 @@ class TwoLevelState(NamedTuple):
     gain: Floats  # [child]: its shift per unit of the regression's fitted value
     cross: Floats  # [child, regressor]
     squares: Floats  # [child]
-    conditions: Floats  # [child]
     listed_start: Indices  # [child], into the conditions that target it or move it most
     listed_condition: Indices
     listed: Floats  # [entry, (weight below that in gram, weight, shift, variance, side effect, direct effect)]
@@ -144,8 +140,7 @@ def _between(state: TwoLevelState, child: int, k: int) -> float:
             misfit -= state.listed[entry, 1] * square
             density = math.exp(-square / variance / 2) / math.sqrt(variance)
             value += math.log(density + state.listed[entry, 5 if aimed else 4])
-    weight = state.conditions[child] + PRIOR_CONDITIONS
-    return value - weight / 2 * math.log((max(misfit, 0.0) + PRIOR_CONDITIONS) / weight)
+    return value - misfit / 2
 
 
 @lean_kernel

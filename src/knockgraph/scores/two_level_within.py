@@ -13,7 +13,8 @@ from knockgraph.scores.two_level_kernels import FREE_ROWS, TARGETED_ROWS
 SLOPE_PRECISION = 2.0
 """Of the prior on a standardised slope, between genes that are measured exactly."""
 
-_WAYS_OF_KIND = {"hard": (0, 0, 1), "soft": (1, 1, 0), "auto": (1, 1, 1)}
+_WAYS_OF_KIND = {"hard": (0, 0, 1), "soft": (8, 1, 0), "auto": (8, 1, 1)}
+"""Prior weights that a target keeps its slopes in its own rows, has others, or has none."""
 
 
 def within_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def within_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
         name = data.nodes[gene]
         kinds = {t.kind for c in data.conditions for t in c.targets if t.name == name}
         possible = np.max([_WAYS_OF_KIND[kind] for kind in kinds], axis=0)
-        log_ways[split] = np.where(possible, -np.log(possible.sum()), -np.inf)
+        log_ways[split] = special.xlogy(1, possible / possible.sum())
         forced = -powers[split + 1, TARGETED_ROWS] * np.log(targeted[split, gene, gene] + ridge)
         log_ways[split, 2] += constants[split + 1, TARGETED_ROWS, 0] + forced
     return {
