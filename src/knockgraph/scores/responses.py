@@ -57,7 +57,9 @@ def noise_sd(summary: ConditionMeans, targeted: NDArray[np.bool_]) -> Floats:
         # A perturbation may clamp its target, so the target's own rows count only for want of others.
         freedom = ((summary.counts - 1) * ~targeted).sum(axis=0)
         free = (summary.squares * ~targeted).sum(axis=0) / np.maximum(freedom, 1)
-        spread = np.sqrt(np.where(freedom >= summary.degrees_of_freedom / 10, free, summary.pooled_variance))
+        spread = np.sqrt(
+            np.where(freedom >= summary.degrees_of_freedom / 10, free, summary.pooled_variance)
+        )
     else:
         free = np.where(targeted & ~targeted.all(axis=0), np.nan, means)
         distance = np.abs(free - np.nanmedian(free, axis=0)) * np.sqrt(summary.counts)

@@ -162,7 +162,11 @@ def _genes_to_split(freedom: Floats, targeted: NDArray[np.bool_]) -> NDArray[np.
 
 
 def _passive_slopes(
-    data: Dataset, scatter: WithinScatter, standardise: Floats, covariance: Floats, covariation: Covariation
+    data: Dataset,
+    scatter: WithinScatter,
+    standardise: Floats,
+    covariance: Floats,
+    covariation: Covariation,
 ) -> Floats:
     freedom = np.bincount(data.condition_of_row) - 1
     own, own_rows = np.zeros_like(covariance), np.zeros_like(covariance)
@@ -223,10 +227,14 @@ def _unconfirmed(data: Dataset, responses: Responses) -> NDArray[np.bool_]:
     shift, unconfirmed = responses.shift, np.zeros(responses.shift.shape, dtype=bool)
     for (gene, _), hits in hits_of.items():
         for condition in hits:
-            peers = [c for c in hits if c != condition and shift[c, gene] / shift[condition, gene] > 0.8]
+            peers = [
+                c for c in hits if c != condition and shift[c, gene] / shift[condition, gene] > 0.8
+            ]
             if peers:
                 distance = (shift[peers] - shift[condition]) ** 2
-                apart = distance > 16 * (responses.variance[peers, None] + responses.variance[condition])
+                apart = distance > 16 * (
+                    responses.variance[peers, None] + responses.variance[condition]
+                )
                 lacking = apart & (responses.probability[peers] < 0.5)
                 unconfirmed[condition] = lacking.mean(axis=0) > 0.5
     return unconfirmed & (responses.probability > 0.5)
@@ -253,7 +261,9 @@ def _activity(data: Dataset, responses: Responses) -> Floats:
     return activity
 
 
-def _reliability(data: Dataset, responses: Responses, covariation: Covariation, passive_slopes: Floats) -> tuple[float, Floats]:
+def _reliability(
+    data: Dataset, responses: Responses, covariation: Covariation, passive_slopes: Floats
+) -> tuple[float, Floats]:
     """The typical gene's and each gene's. One whose perturbation moved little gets the typical."""
     covariance, shift = covariation.covariance, responses.shift
     ratios: list[float] = []

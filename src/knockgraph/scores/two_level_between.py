@@ -39,6 +39,9 @@ def between_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
     """
     responses, targeted = screen.responses, data.targeted[:, : len(data.variables)]
     shift, variance = responses.shift, responses.variance[:, None]
+    # What moves everything says nothing of slopes, so its shifts count as noise.
+    spread = (shift**2).mean(axis=1, keepdims=True)
+    variance = np.where(_indiscriminate(screen)[:, None], variance + spread, variance)
     size = np.where(targeted | (responses.probability < 0.5), 0, shift**2 / variance)
     cut = np.sort(size, axis=0)[-MOST_LISTED - 1] if len(size) > MOST_LISTED else 0
     listed = targeted | (size > cut)
@@ -56,6 +59,9 @@ def between_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
         "gain": screen.cleared_sd,
         "cross": (weight * shift * screen.cleared_sd).T @ regressors,
         "squares": (weight * shift**2).sum(axis=0),
+        "conditions": np.maximum((~listed).sum(axis=0) - 1.0, 0),
+        # Sampling noise is known, but offsets are estimated roughly and differ from gene to gene.
+        "noise_certainty": 10.0 if screen.has_offsets else np.inf,
         "listed_start": np.searchsorted(child, np.arange(shift.shape[1] + 1)).astype(np.int32),
         "listed_condition": condition.astype(np.int32),
         "listed": np.column_stack([column[condition, child] for column in columns]),
@@ -121,7 +127,10 @@ def _downstream(data: Dataset, screen: Screen) -> tuple[NDArray[np.bool_], Float
 def experiment_statistics(data: Dataset, screen: Screen) -> dict[str, Any]:
     """What the perturbations of an arrow's two ends say of it."""
     size, genes = len(data.nodes), len(data.variables)
-    responded, probability = np.zeros((genes, size)), screen.responses.probability * ~screen.unconfirmed
+    responded, probability = (
+        np.zeros((genes, size)),
+        screen.responses.probability * ~screen.unconfirmed,
+    )
     for condition, node in np.argwhere(data.targeted):
         responded[:, node] = np.maximum(responded[:, node], probability[condition])
     against = _promises_broken(data, screen)

@@ -35,6 +35,8 @@ class TwoLevelState(NamedTuple):
     gain: Floats  # [child]: its shift per unit of the regression's fitted value
     cross: Floats  # [child, regressor]
     squares: Floats  # [child]
+    conditions: Floats  # [child]
+    noise_certainty: float  # in conditions: the weight of the estimate of a shift's variance
     listed_start: Indices  # [child], into the conditions that target it or move it most
     listed_condition: Indices
     listed: Floats  # [entry, (weight below that in gram, weight, shift, variance, side effect, direct effect)]
@@ -140,7 +142,10 @@ def _between(state: TwoLevelState, child: int, k: int) -> float:
             misfit -= state.listed[entry, 1] * square
             density = math.exp(-square / variance / 2) / math.sqrt(variance)
             value += math.log(density + state.listed[entry, 5 if aimed else 4])
-    return value - misfit / 2
+    if state.noise_certainty == math.inf:
+        return value - misfit / 2
+    weight = state.conditions[child] + state.noise_certainty
+    return value - weight / 2 * math.log((max(misfit, 0.0) + state.noise_certainty) / weight)
 
 
 @lean_kernel

@@ -1,0 +1,46 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import knockgraph
+
+SCORE = """from typing import NamedTuple
+from knockgraph.compiled import lean_kernel
+from knockgraph.scores.dispatch import register
+class Toy(NamedTuple):
+    value: float
+@lean_kernel
+def family(state, child, parents):
+    return state.value * {factor}
+register(Toy, family, family)
+"""
+SEARCH = """from knockgraph.compiled import kernel
+from knockgraph.scores.dispatch import family_score
+@kernel
+def search(state):
+    return family_score(state, 0, 0)
+"""
+CALL = """from knockgraph.scores.toy import Toy
+from knockgraph.searches.toy import search
+print(search(Toy(1.0)), sum(search.stats.cache_hits.values()))
+"""
+
+
+def test_a_search_is_cached_until_a_score_in_another_file_changes(tmp_path):
+    package = tmp_path / "knockgraph"
+    shutil.copytree(Path(knockgraph.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    (package / "searches" / "toy.py").write_text(SEARCH)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+
+    def run():
+        return subprocess.check_output(
+            [sys.executable, "-c", CALL], env=environment, text=True
+        ).split()
+
+    (package / "scores" / "toy.py").write_text(SCORE.format(factor=2))
+    assert run() == ["2.0", "0"]
+    assert run() == ["2.0", "1"]
+    (package / "scores" / "toy.py").write_text(SCORE.format(factor=30))
+    assert run() == ["30.0", "0"]
