@@ -15,7 +15,7 @@ from knockgraph.posterior.result import Posterior
 from knockgraph.scores.families import LinearFamily, TableFamily
 
 
-def network_of(*graphs, states=None, control=None):
+def network_of(*graphs, states=None, control=None, lowest=0.5):
     """A network of variables V0, V1, ... that averages over these lists of families."""
     size = len(graphs[0])
     names = tuple(f"V{k}" for k in range(size))
@@ -39,7 +39,7 @@ def network_of(*graphs, states=None, control=None):
         known=np.zeros((size, size), dtype=bool),
         families=tuple(graphs[0]),
         ensemble=Ensemble(families, np.arange(len(families), dtype=np.int32).reshape(-1, size)),
-        scale=Scale("none", continuous, np.zeros(size), control + 10, control, control),
+        scale=Scale("none", continuous, np.full(size, lowest), control + 10, control, control),
         evidence=Evidence(
             *((), names, control, np.ones(size), none, none, none, none, none.astype(np.int8)),
             *(tables["perturbations"], tables["off_targets"], tables["feedback"]),

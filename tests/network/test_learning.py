@@ -94,6 +94,8 @@ def test_feedback_is_said_and_not_drawn_as_one_arrow():
     levels = pushes @ np.linalg.inv([[1, -0.6], [-0.4, 1]])
     network = learned(pd.DataFrame(levels, columns=["A", "B"]).assign(target=labels))
     assert network.reported[["feedback", "direction"]].to_numpy().tolist() == [[True, "unknown"]]
+    assert network.probabilities.at["A", "B"] == pytest.approx(0.58, abs=0.06)
+    assert network.probabilities.sum().sum() == pytest.approx(1)
     assert any("Feedback" in warning for warning in network.warnings)
     assert "each respond to the other" in network.predict("A").attrs["notes"][-1]
 
@@ -127,7 +129,9 @@ def test_every_method_learns_and_keeps_a_required_arrow_between_independent_gene
 
 def test_knowledge_is_recorded_however_it_is_given(chain, tmp_path):
     (tmp_path / "banned.csv").write_text("source,target\nA,C\n")
-    network = learned(chain, required=zip("C", "B", strict=True), forbidden=str(tmp_path / "banned.csv"))
+    network = learned(
+        chain, required=zip("C", "B", strict=True), forbidden=str(tmp_path / "banned.csv")
+    )
     assert arrows_of(network)["C", "B"] == "knowledge"
     assert network.settings["forbidden"] == "banned.csv"
     assert network.settings["required"] == [["C", "B"]]

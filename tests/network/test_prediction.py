@@ -31,6 +31,13 @@ def test_combined_interventions_equal_the_closed_form(seed):
     assert (table["lower"] <= table["change"]).all() and (table["change"] <= table["upper"]).all()
 
 
+def test_a_gene_that_cannot_be_negative_stops_at_zero_and_passes_on_no_more():
+    weights = [[0, 2, 0], [0, 0, -3], [0, 0, 0]]
+    network = network_of(regressions(weights), control=[5, 1, 4], lowest=0)
+    assert network.predict("V0")["change"].tolist() == pytest.approx([-5, -1, 3])
+    assert network.predict(level={"V1": -1})["change"].tolist() == pytest.approx([0, -2, 6])
+
+
 def test_an_interval_is_the_slopes_own():
     network = network_of(regressions([[0, 2], [0, 0]], se=0.1), control=[5, 5])
     row = network.predict(knockout="V0").loc["V1"]

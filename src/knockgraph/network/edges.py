@@ -9,6 +9,7 @@ from scipy import special
 from knockgraph.data.dataset import Condition
 from knockgraph.graphs.dag import Matrix, arrows
 from knockgraph.graphs.equivalence import explain_directions
+from knockgraph.network.evidence import Evidence
 from knockgraph.network.parameters import Fit
 from knockgraph.network.slopes import Floats, Units, slopes_of
 from knockgraph.scores.prior_state import Prior
@@ -71,6 +72,28 @@ def working_targets(
                 targeted[row, position[target.name]] = True
                 hard[row, position[target.name]] = target.kind == "hard"
     return targeted, hard
+
+
+def mutual_responses(evidence: Evidence, nodes: Sequence[str]) -> Floats:
+    """``[a, b]``: how far b moves when a is perturbed, in control SDs, for pairs in feedback."""
+    pairs, sd = evidence.feedback, evidence.control_sd
+    a, b = (pd.Index(nodes).get_indexer(pairs[end]) for end in "ab")
+    responses = np.zeros((len(nodes), len(nodes)))
+    responses[a, b] = np.abs(pairs["change_in_b"] / sd[b])
+    responses[b, a] = np.abs(pairs["change_in_a"] / sd[a])
+    return responses
+
+
+def share_loops(probabilities: Floats, responses: Floats, known: Matrix) -> Floats:
+    """Split the probability of a link in feedback between its arrows, as their responses are.
+
+    A sum over graphs without cycles gives nearly all of it to one arrow, though both exist.
+    """
+    a, b = np.nonzero((responses > 0) & ~known & ~known.T)
+    shared = probabilities.copy()
+    share = responses[a, b] / (responses[a, b] + responses[b, a])
+    shared[a, b] = share * (probabilities[a, b] + probabilities[b, a])
+    return shared.clip(0, 1)
 
 
 def directions(

@@ -19,7 +19,14 @@ from knockgraph.data.reading import as_dataset
 from knockgraph.errors import InputError
 from knockgraph.graphs.graph import Graph
 from knockgraph.network.cautions import cautions
-from knockgraph.network.edges import directions, edge_table, reported_graph, working_targets
+from knockgraph.network.edges import (
+    directions,
+    edge_table,
+    mutual_responses,
+    reported_graph,
+    share_loops,
+    working_targets,
+)
 from knockgraph.network.evidence import gather_evidence
 from knockgraph.network.network import Network
 from knockgraph.network.parameters import fit_ensemble, measure_scale
@@ -29,6 +36,7 @@ from knockgraph.network.validation import choose_folds, validate_network
 from knockgraph.options import Options
 from knockgraph.running import Run, one_blas_thread, start_run
 from knockgraph.scores.priors import known_directions
+from knockgraph.scores.two_level import TwoLevel
 
 
 def learn(
@@ -108,8 +116,7 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
     score = recipe.builder.build(data, run)
     prior = recipe.make_prior(data.nodes, score.allowed)
     posterior, notes = find_posterior(data, score, prior, recipe, run)
-    posterior = replace(posterior, probabilities=posterior.probabilities.clip(0, 1))
-    probabilities = posterior.probabilities
+    probabilities = posterior.probabilities.clip(0, 1)
     variables, causes = len(data.variables), len(data.causes)
     scale = measure_scale(data)
     has_edge = reported_graph(probabilities, prior, np.pad(scale.place_in_range, (0, causes)))
@@ -121,11 +128,13 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
     evidence = gather_evidence(data, score, has_edge, families, run)
     scale = scale.centred_on(evidence.control_mean)
 
-    feedback = np.zeros_like(has_edge)
-    a, b = (pd.Index(data.nodes).get_indexer(evidence.feedback[end]) for end in "ab")
-    feedback[a, b] = feedback[b, a] = True
     # An arrow that the score cannot reverse is fixed by the model's form, not by knowledge.
     known = prior.required | (known_directions(prior) & score.allowed.T)
+    responses = mutual_responses(evidence, data.nodes)
+    feedback = responses > 0
+    # The textbook scores keep their exact posterior.
+    if isinstance(score, TwoLevel):
+        probabilities = share_loops(probabilities, responses, known)
     targets = working_targets(data.conditions, data.nodes, evidence.perturbations)
     reasons = directions(has_edge, probabilities, feedback, known, targets, causes)
     units = make_units(data.states, scale.control, causes)
@@ -136,7 +145,7 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
         conditions=data.conditions,
         rows_per_condition=tuple(np.bincount(data.condition_of_row).tolist()),
         edges=edge_table(data.nodes, probabilities, reasons, feedback, fit, units),
-        posterior=posterior,
+        posterior=replace(posterior, probabilities=probabilities),
         known=known,
         families=families,
         ensemble=ensemble,

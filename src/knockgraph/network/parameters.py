@@ -13,6 +13,7 @@ from knockgraph.running import Run
 from knockgraph.scores.families import Family
 
 MOST_GRAPHS = 200
+NEAR_ZERO = 0.01
 
 Fit = Callable[[int, tuple[int, ...]], Family]
 """Gives a child's family for these parents, which are in rising order."""
@@ -123,6 +124,13 @@ class Scale:
         """
         control = np.where(self.continuous, baseline, self.control)
         return replace(self, control=control, own_control=self.to_own(control))
+
+    @property
+    def floor(self) -> Floats:
+        """Zero for a variable that comes down to it and is never negative; otherwise -inf."""
+        bounded = (self.lowest >= 0) & (self.lowest <= NEAR_ZERO * self.highest)
+        bounded = (bounded & (self.transform == "none")) | (self.transform == "log1p")
+        return np.where(bounded, np.minimum(self.control, 0), -np.inf)
 
     @property
     def place_in_range(self) -> Floats:

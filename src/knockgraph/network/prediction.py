@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def respond(network: Network, pushes: Mapping[int, Push], rng: np.random.Generator) -> Responses:
     """In closed form for regressions, exactly for tables, and otherwise by simulation."""
     if network.scale.continuous.all():
-        return network.linear_model.respond(pushes, rng)
+        return network.linear_model.respond(pushes, network.scale.floor, rng)
     if not network.scale.continuous.any():
         with suppress(TooWide):
             return respond_exactly(network.ensemble, network.units, pushes, rng)
