@@ -1,23 +1,15 @@
 """``learn``: the score, the search, the posterior and the evidence, put together."""
 
-import os
-import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
-import pandas as pd
-import scipy
 
-from knockgraph import __version__
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.reading import as_dataset
 from knockgraph.errors import InputError
-from knockgraph.graphs.graph import Graph
 from knockgraph.network.cautions import cautions
 from knockgraph.network.edges import (
     directions,
@@ -31,6 +23,7 @@ from knockgraph.network.evidence import gather_evidence
 from knockgraph.network.network import Network
 from knockgraph.network.parameters import fit_ensemble, measure_scale
 from knockgraph.network.recipe import Recipe, choose_recipe, find_posterior
+from knockgraph.network.record import given_settings, resolved_settings, versions
 from knockgraph.network.slopes import make_units
 from knockgraph.network.validation import choose_folds, validate_network
 from knockgraph.options import Options
@@ -106,9 +99,8 @@ def learn(
         if folds:
             network = validate_network(network, dataset, folds, partial(_learn, recipe), run)
     # Workers and checkpoints do not change the answer, so they are no part of the record.
-    kept = {k: _plain(v) for k, v in options.items() if k not in running or k == "time_limit"}
-    settings = {name: value for name, value in kept.items() if value not in (None, [])}
-    return replace(network, settings=settings | network.settings)
+    kept = {k: v for k, v in options.items() if k not in running or k == "time_limit"}
+    return replace(network, settings=given_settings(kept) | network.settings)
 
 
 def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
@@ -152,37 +144,8 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
         scale=scale,
         evidence=evidence,
         validation=None,
-        settings={
-            "method": recipe.method if isinstance(recipe.method, str) else recipe.method.name,
-            "score": score.name,
-            "prior": recipe.prior,
-            "seed": run.seed,
-            **({"bootstrap": recipe.resamples} if recipe.resamples else {}),
-        },
-        versions={
-            "knockgraph": __version__,
-            "python": platform.python_version(),
-            **{module.__name__: module.__version__ for module in (np, scipy, pd, numba)},
-        },
+        settings=resolved_settings(recipe, score, run),
+        versions=versions(),
         notes=tuple(dict.fromkeys((*data.notes, *score.notes, *notes))),
         warnings=(*posterior.notes, *cautions(data, evidence)),
     )
-
-
-def _plain(option: Any) -> Any:
-    """An option's value as JSON can hold it. A file is known by its name, and not its folder."""
-    if isinstance(option, str | os.PathLike) and os.path.isfile(option):  # noqa: PTH113
-        return Path(option).name
-    if isinstance(option, Graph):
-        return [[edge.source, edge.target] for edge in option.edges]
-    if isinstance(option, pd.DataFrame | pd.Series | pd.Index | np.ndarray | np.generic):
-        return _plain(np.asarray(option).tolist())
-    if isinstance(option, Mapping):
-        return _plain(list(option.items()))
-    if isinstance(option, set | frozenset):
-        return _plain(sorted(option, key=str))
-    if isinstance(option, list | tuple):
-        return [_plain(item) for item in option]
-    if isinstance(option, float) and not np.isfinite(option):
-        return str(option)
-    return option if isinstance(option, str | int | float | None) else str(option)

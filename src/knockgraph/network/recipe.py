@@ -76,7 +76,7 @@ def choose_recipe(data: Dataset, method: str, score: str, prior: str, options: O
     check_inference(make_prior(["any"], np.zeros((1, 1), dtype=bool)), **inference)
     return Recipe(
         builder=score_builder(data, score, options),
-        method=method if method in BY_TESTS else choose_method(method, options),
+        method=method if method in BY_TESTS else _search(method, options, resamples),
         prior=prior,
         knowledge=options.take(make_prior),
         tests=tests,
