@@ -176,7 +176,7 @@ class Unreadable:
         ({"bootstrap": -1}, "bootstrap is -1"),
         ({"validate": 1}, "validate is 1"),
         ({"validate": ["a"]}, "Did you mean 'A'"),
-        ({"score": "bge", "required": [("A", "b")]}, "Did you mean 'B'"),
+        ({"score": "bge", "required": [("A", "X")]}, "'X', which is not a variable"),
         ({"targets": "target"}, "belongs to `read`"),
     ],
 )

@@ -72,11 +72,13 @@ def choose_recipe(data: Dataset, method: str, score: str, prior: str, options: O
         from knockgraph.independence.api import constraint_pattern
 
         tests, resamples = options.take(constraint_pattern), resamples or RESAMPLES
+    # Restarts guard the start of the chains. A resample's search starts nothing.
+    search = partial(choose_method, fewest_restarts=0) if resamples else choose_method
     inference = {} if resamples else options.take(infer)
     check_inference(make_prior(["any"], np.zeros((1, 1), dtype=bool)), **inference)
     return Recipe(
         builder=score_builder(data, score, options),
-        method=method if method in BY_TESTS else _search(method, options, resamples),
+        method=method if method in BY_TESTS else search(method, options),
         prior=prior,
         knowledge=options.take(make_prior),
         tests=tests,
