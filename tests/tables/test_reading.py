@@ -68,6 +68,8 @@ def test_a_frame_gives_numbers_as_they_are_and_names_as_text():
     assert table.columns == ("", "7124", "gene")
     assert table.text("gene") == ["207", "208"]
     np.testing.assert_array_equal(table.numbers("7124"), [0.1, np.nan])
+    nullable = read_table(pd.DataFrame({"a": [1, None], "b": [0.5, None]}).convert_dtypes())
+    np.testing.assert_array_equal([nullable.numbers(k) for k in "ab"], [[1, np.nan], [0.5, np.nan]])
 
 
 CELLS = st.text("'=+-@\",; aγ1\t\n", min_size=1, max_size=6).map(lambda cell: clean(cell + "z"))

@@ -85,7 +85,7 @@ class Table:
         position = self._position(column)
         cells = self.cells[position]
         if isinstance(cells, pd.Series) and holds_numbers(cells.dtype):
-            values = cells.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+            values = np.array(cells, dtype=np.float64)
         else:
             parsed = (to_number(cell, self.decimal) for cell in self.text(position))
             values = np.array([np.inf if value is None else value for value in parsed], float)
