@@ -27,8 +27,8 @@ from knockgraph.options import whole
 from knockgraph.running import Run
 from knockgraph.scores.gaps import complete
 from knockgraph.scores.mixed_gaps import fill_gaps
-from knockgraph.scores.testable import untestable_pairs
 from knockgraph.scores.prior_state import Prior
+from knockgraph.scores.testable import untestable_pairs
 
 METHODS = {"pc": "PC", "sgs": "SGS"}
 

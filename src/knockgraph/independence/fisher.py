@@ -38,7 +38,7 @@ def centre_by_condition(
     Also gives each condition's stratum, which is 0 for the small ones.
     """
     large = np.bincount(condition_of_row) >= FEWEST_ROWS_FOR_OWN_MEAN
-    stratum = np.cumsum(large) * large
+    stratum = np.where(large, np.cumsum(large), 0)
     position = np.unique(stratum, return_inverse=True)[1][condition_of_row]
     means = sum_by(position, values)[1] / np.bincount(position)[:, None]
     return values - means[position], stratum

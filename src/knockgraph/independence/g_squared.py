@@ -54,7 +54,7 @@ class GSquared(IndependenceTest):
 
 @kernel
 def _stratum(counts: NDArray[np.int64], n_log_n: Floats) -> tuple[float, int]:
-    """G² and its degrees of freedom for a two-way table, with its margins in a last row and column."""
+    """G² and its degrees of freedom for a two-way table that ends with its margins."""
     rows, columns = counts.shape[0] - 1, counts.shape[1] - 1
     size = counts[rows, columns]
     half, used_rows, used_columns, by_row, by_column = n_log_n[size], 0, 0, -1.0, -1.0

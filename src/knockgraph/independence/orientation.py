@@ -1,4 +1,4 @@
-"""Directing the edges of a skeleton: by knowledge, by experiments, by colliders, by Meek's rules."""
+"""Directing a skeleton's edges: by knowledge, experiments, colliders and Meek's rules."""
 
 import math
 from collections.abc import Iterator

@@ -116,7 +116,7 @@ def graphical_model(
         partial[block], p[block], shrinkage = _test(values[:, usable], freedom, shrinkage, run)
     notes = (*ready.notes, *untestable_pairs(prepared)[1])
     if not usable.all():
-        idle = [name for name, used in zip(names, usable, strict=True) if not used]
+        idle = [names[k] for k in np.flatnonzero(~usable)]
         notes += (f"Left isolated, as they have no variation of their own: {listing(idle)}.",)
     if shrinkage:
         notes += (
@@ -176,7 +176,7 @@ def _test(
 
 
 def _best_shrinkage(values: Floats) -> float:
-    """The weight that minimises the squared error: the correlations' variance over their squares."""
+    """The weight with the least squared error: the correlations' variance over their squares."""
     rows, squares = len(values), values**2
     smaller = values.T @ values if rows > values.shape[1] else values @ values.T
     signal = (smaller**2).sum() - values.shape[1]

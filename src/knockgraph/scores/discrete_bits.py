@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+intrinsic: Any = extending.intrinsic  # its stub counts the typing context as an argument
 
 _LANES = 8
 _VECTOR_BYTES = 8 * _LANES

@@ -49,12 +49,13 @@ def _groups(data: Dataset, node: int, targets: dict[int, Target]) -> Groups:
     of_condition = np.zeros(len(data.conditions), dtype=np.int32)
     of_condition[list(targets)] = DROPPED
     pushed = {index: target for index, target in targets.items() if target.kind != "hard"}
-    rose = _rose(data, node) if pushed else []
+    if not pushed:
+        return Groups(of_condition, ())
+    rose, sizes = _rose(data, node), np.bincount(data.condition_of_row)
     up = {
         index: target.direction == "up" if target.direction else bool(rose[index])
         for index, target in pushed.items()
     }
-    sizes = np.bincount(data.condition_of_row) if pushed else []
     largest = sorted((k for k in pushed if pushed[k].kind == "auto"), key=lambda k: -sizes[k])
     alone = set(largest[:MOST_SEPARATE])
     members = defaultdict(list)
@@ -67,7 +68,7 @@ def _groups(data: Dataset, node: int, targets: dict[int, Target]) -> Groups:
 
 
 def _rose(data: Dataset, node: int) -> NDArray[np.bool_]:
-    """Whether each condition's mean lies above that of the rows in which the node was left alone."""
+    """Whether each condition's mean lies above that of the rows that leave the node alone."""
     sums = np.bincount(data.condition_of_row, data.values[:, node], len(data.conditions))
     sizes = np.bincount(data.condition_of_row, minlength=len(data.conditions))
     alone = ~data.targeted[:, node]

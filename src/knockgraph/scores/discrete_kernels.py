@@ -12,13 +12,20 @@ from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
 from knockgraph.scores.discrete_counts import Cells, Columns, count, split
-from knockgraph.scores.discrete_terms import NO_PRIOR, Floats, log_rising, scramble, sum_terms
+from knockgraph.scores.discrete_terms import (
+    NO_PRIOR,
+    Floats,
+    as_int,
+    log_rising,
+    scramble,
+    sum_terms,
+)
 from knockgraph.scores.dispatch import Indices, register
 
 WAYS = ("none", "shifted", "own", "hard")
 NONE, SHIFTED, OWN, HARD = range(4)
 
-_ZERO, _ONE = np.arange(2)  # not literals, for each of which Numba would compile the callee again
+_ZERO, _ONE = as_int(0), as_int(1)
 
 SHIFT_ODDS = (0.15, 0.4, 1.0, 2.5, 6.0)
 """The odds that a shifting perturbation sends a row to its target state."""
@@ -109,7 +116,7 @@ def _shifted(
                 known += table[entry]
                 size += table[entry + offset]
             on_target = alpha + table[start + target] + odds * known
-            part += log_rising(on_target, np.int64(table[start + offset + target]))
+            part += log_rising(on_target, as_int(table[start + offset + target]))
             part -= log_rising(known + odds * known, size)
         if odds:
             average = log_add(average, part - unshifted)
@@ -170,7 +177,7 @@ def table_additions(
         if outcome < 0:
             out[k] = 0.0
             continue
-        candidate = np.int64(candidates[k])
+        candidate = as_int(candidates[k])
         possible = configurations * columns.levels[candidate]
         price = rule.penalty * possible * (states - 1) * state.log_rows[child] / 2
         lines_key = base + scramble(np.uint64(candidate))

@@ -13,7 +13,7 @@ from knockgraph.scores.base import Score
 from knockgraph.scores.discrete_counts import new_cells, new_table, pack
 from knockgraph.scores.discrete_groups import DROPPED, group_rows
 from knockgraph.scores.discrete_kernels import HARD, OWN, WAYS, Counts, Rule
-from knockgraph.scores.discrete_terms import new_sets_memory, new_terms
+from knockgraph.scores.discrete_terms import new_set_totals, new_terms
 from knockgraph.scores.dispatch import State, family_score
 from knockgraph.scores.families import Family, TableFamily
 from knockgraph.scores.testable import allowed_arrows
@@ -60,6 +60,20 @@ def node_levels(data: Dataset) -> list[int]:
                 f"{MOST_STATES}. Read it as continuous, discretise it, or ignore it."
             )
     return [len(states) if states else 1 for states in data.states] + [2] * len(data.causes)
+
+
+def configurations(codes: NDArray[np.uint16]) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+    """The distinct rows of ``codes[variable, row]`` in order, and each row's place among them.
+
+    This is many times quicker than ``np.unique`` along an axis.
+    """
+    line = np.zeros(codes.shape[1], dtype=np.intp)
+    for column in codes:
+        pair = line * (int(column.max(initial=0)) + 1) + column
+        line = (np.cumsum(np.bincount(pair) > 0) - 1)[pair]
+    seen = np.empty((line.max(initial=-1) + 1, len(codes)), dtype=np.int32)
+    seen[line] = codes.T
+    return seen, line
 
 
 class TableScore(Score):
@@ -113,7 +127,7 @@ class TableScore(Score):
             cells=new_cells(self._columns, most_levels),
             table=new_table(self._columns, most_levels),
             terms=new_terms(),
-            sets=new_sets_memory(len(self.nodes)),
+            sets=new_set_totals(len(self.nodes)),
             ways=ways,
             constant=np.array([len(self._columns.levels) - 1], dtype=np.int32),
             result=np.zeros(1),
@@ -126,7 +140,8 @@ class TableScore(Score):
     def _hard(self) -> NDArray[np.float64]:
         """Each push's log marginal if it was hard: that of a soft one with no parents."""
         ways = np.zeros((len(self._pushed), len(WAYS)))
-        state = self._state_around(self._new_counts(ways, self._pushed * [1, 0]))
+        as_soft = self._pushed * np.array([1, 0], dtype=np.int64)
+        state = self._state_around(self._new_counts(ways, as_soft))
         for child in np.flatnonzero(np.diff(self._first_push)).tolist():
             family_score(state, child, np.zeros(0, dtype=np.int32))
         return ways[:, OWN]
@@ -143,14 +158,14 @@ class TableScore(Score):
         """Counts from the rows in which nothing targets the child."""
         alone = self._groups[child].of_condition[self._condition_of_row] == 0
         codes, levels = self._columns.codes, self._columns.levels
-        seen, line = np.unique(codes[list(parents)].T[alone], axis=0, return_inverse=True)
-        counts = np.zeros((len(seen), levels[child]))
-        np.add.at(counts, (line.ravel(), codes[child, alone]), 1)
+        seen, line = configurations(codes[list(parents)][:, alone])
+        cell, states = line * levels[child] + codes[child, alone], levels[child]
+        counts = np.bincount(cell, minlength=len(seen) * states).reshape(-1, states).astype(float)
         cells = np.prod(levels[[child, *parents]], dtype=float)
         # BIC has no prior, but a prediction needs one for the configurations that were not seen.
         ess = 1.0 if self._rule.penalty else self._rule.ess
         prior_count = float(self._rule.flat + ess / cells)
-        return TableFamily(tuple(map(int, parents)), seen.astype(np.int32), counts, prior_count)
+        return TableFamily(tuple(map(int, parents)), seen, counts, prior_count)
 
     def perturbation_evidence(
         self, child: int, parents: Sequence[int]

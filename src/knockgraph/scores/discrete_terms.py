@@ -1,6 +1,7 @@
 """The sums of log-gamma terms from which every discrete score is made, and a memory of them."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,10 @@ Floats = NDArray[np.float64]
 NO_PRIOR = -1.0
 """In place of a pseudo-count, asks for the terms of the maximised likelihood."""
 
-SET = np.dtype([("key", np.uint64), ("total", np.float64)])
+as_int: Any = np.int64
+"""Numba compiles a callee again for each literal and each width of integer that it is given."""
+
+_SET = np.dtype([("key", np.uint64), ("total", np.float64)])
 
 _SLOTS, _COUNTS = 509, 2048
 _ALPHA, _LOG_GAMMA = _COUNTS, _COUNTS + 1
@@ -25,9 +29,9 @@ def new_terms() -> Floats:
     return np.zeros((_SLOTS, _COUNTS + 2))
 
 
-def new_sets_memory(nodes: int) -> NDArray[np.void]:
+def new_set_totals(nodes: int) -> NDArray[np.void]:
     """Slots for the sums of terms of sets of variables. A new set replaces what held its slot."""
-    return np.zeros(1 << min(18, (16 * nodes**2).bit_length()), dtype=SET)
+    return np.zeros(1 << min(18, (16 * nodes**2).bit_length()), dtype=_SET)
 
 
 @lean_kernel

@@ -51,7 +51,7 @@ def fill_gaps(data: Dataset, run: Run) -> Dataset:
         for _ in range(SWEEPS):
             table.sweep(has_edge)
     run.report("Filling gaps", ROUNDS, ROUNDS)
-    affected = [name for name, gap in zip(data.variables, gaps.any(axis=0), strict=True) if gap]
+    affected = [data.variables[k] for k in np.flatnonzero(gaps.any(axis=0))]
     note = (
         f"{gaps.sum():,} missing values, in {listing(affected)}, were drawn from their "
         "distribution given the rest of their row. No row was dropped."
@@ -149,8 +149,8 @@ class _Conditional:
         if self.is_table:
             cell = self._line(seen) * states + self.values[seen, child].astype(np.intp)
             counts = np.bincount(cell, minlength=lines * states).reshape(lines, states)
-            counts = counts + 1 / counts.size
-            self.log_table = np.log(counts / counts.sum(axis=1, keepdims=True))
+            smooth = counts + 1 / counts.size
+            self.log_table = np.log(smooth / smooth.sum(axis=1, keepdims=True))
             return
         columns = np.column_stack([self._design(seen), self.values[seen, child]])
         grams = np.tile(RIDGE * np.eye(columns.shape[1]), (lines, 1, 1))

@@ -22,9 +22,8 @@ from knockgraph.scores.discrete_kernels import (
     table_additions,
     table_family,
 )
+from knockgraph.scores.discrete_terms import Floats, as_int
 from knockgraph.scores.dispatch import Indices, register
-
-Floats = NDArray[np.float64]
 
 RIDGE = 0.5
 """BGe's t: the prior precision of a slope, and the prior sum of squares of the noise."""
@@ -95,10 +94,9 @@ def _fit(matrix: Floats, size: int, bic: bool, child_ridge: float) -> float:
 
 
 @lean_kernel
-def _pooled(
-    grams: Floats, group: int, size: int, shifted: bool, bic: bool, matrix: Floats
-) -> float:
+def _pooled(grams: Floats, group: int, size: int, way: int, bic: bool, matrix: Floats) -> float:
     """One regression for the untargeted rows and a group, which may have its own intercept."""
+    shifted = way == SHIFTED
     matrix[0, 0] = grams[group, 0, 0] * shifted
     for i in range(size):
         matrix[i + 1, 0] = grams[group, i, 0] * shifted
@@ -151,13 +149,13 @@ def _gather(
 def _add_configuration(state: Regressions, first_push: int, grams: Floats, size: int) -> float:
     """Add one configuration to the ways of each push, and return its untargeted part."""
     bic, matrix, ways = state.counts.rule.penalty > 0, state.matrix, state.counts.ways
-    untargeted = _pooled(grams, np.int64(0), size, np.bool_(False), bic, matrix)
+    untargeted = _pooled(grams, as_int(0), size, as_int(NONE), bic, matrix)
     for group in range(1, len(grams)):
         push, gram = first_push + group - 1, grams[group]
         if gram[0, 0] == 0:
             continue
-        for way in (NONE, SHIFTED):
-            ways[push, way] += _pooled(grams, group, size, way == SHIFTED, bic, matrix) - untargeted
+        for way in range(NONE, OWN):
+            ways[push, way] += _pooled(grams, group, size, way, bic, matrix) - untargeted
         if state.counts.pushed[push, 1]:
             ways[push, OWN] += _own(gram, size, state.towards[push], 0.0, bic, matrix)
             continue
@@ -216,7 +214,7 @@ def _regressions(state: Regressions, child: int, parents: Indices) -> float:
     price = counts.rule.penalty * possible * counts.log_rows[child] / 2
     total = state.constant[child] - price * size
     for configuration in range(configurations):
-        start = np.int64(first[configuration])
+        start = as_int(first[configuration])
         _gather(state.strata, group_of, start, following, lists[1, :size], grams)
         total += _add_configuration(state, counts.first_push[child], grams, size)
     for push in pushes:

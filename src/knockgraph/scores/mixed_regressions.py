@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from knockgraph.data.dataset import Dataset
 from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.discrete_kernels import Counts, Rule
-from knockgraph.scores.discrete_tables import TableScore
+from knockgraph.scores.discrete_tables import TableScore, configurations
 from knockgraph.scores.families import Family, LinearFamily, MixedFamily
 from knockgraph.scores.mixed_kernels import RIDGE, Floats, Regressions, Strata
 
@@ -44,7 +44,7 @@ class MixedScore(TableScore):
         standard[:, 0] = 1
         self._strata = self._stratify(standard)
         self._towards = np.zeros(len(self._pushed))
-        for node in continuous:
+        for node in continuous.tolist():
             self._aim(node, standard[:, self._column[node]])
 
     def _stratify(self, standard: Floats) -> Strata:
@@ -102,10 +102,9 @@ class MixedScore(TableScore):
         pooled = self._regression(linear, columns, products.sum(axis=0))
         if not discrete:
             return pooled
-        codes = self._strata.codes[np.ix_(discrete, alone)].T.astype(np.int32)
-        seen, line = np.unique(codes, axis=0, return_inverse=True)
+        seen, line = configurations(self._strata.codes[np.ix_(discrete, alone)])
         grams = np.zeros((len(seen), len(columns), len(columns)))
-        np.add.at(grams, line.ravel(), products)
+        np.add.at(grams, line, products)
         regressions = tuple(self._regression(linear, columns, gram) for gram in grams)
         return MixedFamily(discrete, seen, grams[:, 0, 0].copy(), regressions, pooled)
 
