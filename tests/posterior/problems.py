@@ -53,9 +53,7 @@ def random_data(
         values[:, node] = column
     states = tuple(tuple(map(str, range(count))) if count else None for count in levels)
     names = tuple(f"g{node}" for node in range(size))
-    data = Dataset(
-        names, states, MemoryRows(values), tuple(conditions), label.astype("i4")
-    )
+    data = Dataset(names, states, MemoryRows(values), tuple(conditions), label.astype("i4"))
     return data, has_edge
 
 

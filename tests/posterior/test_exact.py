@@ -118,7 +118,9 @@ def test_draws_follow_the_posterior_over_whole_dags():
     lattice, counts = summed(table), dict.fromkeys(map(tuple, all_dags(3)), 0)
     for _ in range(10_000):
         assert draw_layers(lattice, 3, rng.random(3))
-        draws = [draw_family(lattice, k, needs, table[k], np.empty(8), rng.random()) for k in range(3)]
+        draws = [
+            draw_family(lattice, k, needs, table[k], np.empty(8), rng.random()) for k in range(3)
+        ]
         counts[tuple(draws)] += 1
     assert chisquare(list(counts.values()), 10_000 * dag_probabilities(table)).pvalue > 0.001
 

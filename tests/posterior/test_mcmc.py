@@ -135,7 +135,9 @@ def test_the_order_of_the_columns_does_not_change_a_chain(uninterrupted):
 
 
 @pytest.mark.parametrize("stop_at", [10, 40, 50, 160])
-def test_a_run_resumed_after_ctrl_c_gives_the_same_answer(problem, uninterrupted, tmp_path, stop_at):
+def test_a_run_resumed_after_ctrl_c_gives_the_same_answer(
+    problem, uninterrupted, tmp_path, stop_at
+):
     def interrupt(stage, done, total):
         if done == stop_at:
             raise KeyboardInterrupt

@@ -36,7 +36,9 @@ class Question:
         after, freedom = self._doubt(self._split(target))
         before, more_freedom = self._doubt(self.groups)
         # Miller and Madow's correction: any split of a finite sample seems to tell something.
-        chance = (freedom - more_freedom) / (2 * math.log(2) * sum(map(int.bit_count, self.answers)))
+        chance = (freedom - more_freedom) / (
+            2 * math.log(2) * sum(map(int.bit_count, self.answers))
+        )
         return max(before - after - max(chance, 0.0), 0.0)
 
     def plan(self, target: int) -> None:

@@ -88,8 +88,10 @@ def check_inference(
 
 
 def _default_budget(nodes: int) -> Budget:
-    sweeps = 32 * math.ceil(40 * max(1.0, 100 / nodes) ** 1.5)
-    return Budget(chains=4, max_sweeps=sweeps, tolerance=min(max(nodes, 10), 50) / 2000)
+    """Small networks can afford more sweeps. The worst of more arrows gets a wider tolerance."""
+    sweeps = round(1280 * (100 / min(max(nodes, 12), 100)) ** 1.5)
+    tolerance = np.interp(math.log(nodes), np.log([12, 50, 1000]), [0.006, 0.025, 0.05])
+    return Budget(chains=4, max_sweeps=sweeps, tolerance=round(float(tolerance), 3))
 
 
 def _too_large(work: Workload, limit: Workload) -> str:

@@ -61,8 +61,9 @@ def arrows_of(dag: Dag) -> Arrows:
     return np.column_stack([dag.parents[children, slots], children]).astype(np.int32)
 
 
-def new_cache(size: int, rng: np.random.Generator) -> Cache:
-    slots = 1 << max(14, (128 * size).bit_length())
+def new_cache(size: int, children: int, rng: np.random.Generator) -> Cache:
+    """Room for the families of so many ``children``, out of ``size`` nodes."""
+    slots = 1 << max(14, (128 * children).bit_length())
     codes = rng.integers(1, 2**63, (2, size))
     return Cache(codes, np.zeros(slots, np.int64), np.zeros(slots), *np.zeros((2, ROOM), np.int32))
 

@@ -74,22 +74,29 @@ class _Listing(NamedTuple):
 Menus = dict[_Listing, tuple[Masks, Floats]]
 
 
-def make_guide(
-    score: Score, target: Target, affinity: Floats, seen: Floats, menus: Menus, run: Run
-) -> Guide:
-    """Proposals that suit the probabilities ``seen[child, parent]``. ``menus`` is a cache."""
+class Seen(NamedTuple):
+    """What is known so far of each arrow ``[child, parent]``.
+
+    ``errors`` are those of its ``chances``, and ``affinity`` is what it gains as an only parent.
+    """
+
+    chances: Floats
+    errors: Floats
+    affinity: Floats
+
+
+def make_guide(score: Score, target: Target, seen: Seen, menus: Menus, run: Run) -> Guide:
+    """Proposals that suit what has been seen. ``menus`` is a cache, and is added to."""
     optional = np.isfinite(target.log_odds) & ~target.required
-    candidates, nearness = _choose_candidates(optional, affinity, seen)
-    listings = _listings(candidates, (seen > 0.5) | target.required)
+    candidates, nearness = _choose_candidates(optional, seen)
+    listings = _listings(candidates, (seen.chances > 0.5) | target.required)
     missing = [listing for listing in listings if listing not in menus]
     for found in run.map(partial(_make_menus, score, target), in_parts(missing)):
         menus.update(found)
     masks, weights = zip(*(menus[listing] for listing in listings), strict=True)
-    doubt = seen * (1 - seen)
-    focus = np.sqrt(0.02 + doubt.sum(axis=0) + doubt.sum(axis=1)) * optional.any(axis=1)
     return Guide(
         births=np.cumsum(_birth_rates(optional, seen), axis=1),
-        focus=np.cumsum(focus),
+        focus=np.cumsum(_focus(seen) * optional.any(axis=1)),
         candidates=candidates,
         nearness=nearness,
         menu_start=np.cumsum([0, *map(len, masks)]),
@@ -98,28 +105,38 @@ def make_guide(
     )
 
 
-def _birth_rates(optional: NDArray[np.bool_], seen: Floats) -> Floats:
-    """Mostly in proportion to the doubt about each arrow, and partly blind."""
-    informed = (np.minimum(seen, 1 - seen) + 1e-3 * seen + 1e-12) * optional
-    total = informed.sum(axis=1, keepdims=True)
-    blind = optional / np.maximum(optional.sum(axis=1, keepdims=True), 1)
-    return 0.8 * informed / np.where(total > 0, total, 1) + 0.2 * blind
+def _focus(seen: Seen) -> Floats:
+    """Blocks go where arrows are in doubt, and above all where the chains disagree."""
+    doubt = seen.chances * (1 - seen.chances)
+    error = np.maximum(seen.errors.max(axis=0), seen.errors.max(axis=1))
+    return np.sqrt(0.02 + doubt.sum(axis=0) + doubt.sum(axis=1)) + 20 * error
 
 
-def _choose_candidates(
-    optional: NDArray[np.bool_], affinity: Floats, seen: Floats
-) -> tuple[Indices, Floats]:
+def _birth_rates(optional: NDArray[np.bool_], seen: Seen) -> Floats:
+    """An even mixture, from sharply informed to blind.
+
+    An arrow that is seldom proposed is also seldom dropped, so misjudging one must stay cheap.
+    """
+    doubt = np.minimum(seen.chances, 1 - seen.chances)
+    rates = np.zeros_like(doubt)
+    for weights in (doubt, np.sqrt(doubt), np.log1p(np.maximum(seen.affinity, 0.0)), 1.0):
+        allowed = weights * optional
+        rates += allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1e-3)
+    return rates / np.maximum(rates.sum(axis=1, keepdims=True), 1.0)
+
+
+def _choose_candidates(optional: NDArray[np.bool_], seen: Seen) -> tuple[Indices, Floats]:
     """Each node's neighbours, then the nodes that it needs as parents when an arrow turns round.
 
     Those are its children's other parents and its parents' parents. Others two steps away follow,
     and last those that are merely associated with it.
     """
-    parents = sparse.csr_array(np.where(seen >= _LINKED, seen, 0.0))
+    parents = sparse.csr_array(np.where(seen.chances >= _LINKED, seen.chances, 0.0))
     adjacent = parents + parents.T
     on_reversal = (parents.T @ parents + parents @ parents).minimum(1.0)
     two_steps = (adjacent @ adjacent).minimum(1.0)
-    near = np.sqrt(seen + seen.T) + (0.2 * on_reversal + 0.05 * two_steps).toarray()
-    near += 0.002 * np.log1p(np.maximum(np.nan_to_num(affinity, posinf=0.0), 0.0))
+    near = np.sqrt(seen.chances + seen.chances.T) + (0.2 * on_reversal + 0.05 * two_steps).toarray()
+    near += 0.002 * np.log1p(np.maximum(seen.affinity, 0.0))
     near = np.where(optional, near + 0.001, -1.0).astype(np.float32)
     best = np.argsort(-near, axis=1, kind="stable")[:, :CANDIDATES]
     # In a fixed order with the padding last, so that the same candidates have the same menu.
@@ -146,7 +163,9 @@ def _make_menus(score: Score, target: Target, listings: Sequence[_Listing]) -> M
     for listing in listings:
         child, fixed, candidates, thorough = listing
         parents = np.array(fixed + candidates, dtype=np.int32)
-        weights = _weigh_subsets(state, target, child, parents, parents[len(fixed) :].copy(), thorough)
+        weights = _weigh_subsets(
+            state, target, child, parents, parents[len(fixed) :].copy(), thorough
+        )
         masks = np.flatnonzero(np.isfinite(weights))
         menus[listing] = masks.astype(np.int32), weights[masks] - weights.max()
     return menus

@@ -5,7 +5,7 @@ forgotten, so an estimate never rests on the first quarter of a run.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 
 from knockgraph.checkpoints import Checkpoint
 from knockgraph.posterior.chain import Arrows
-from knockgraph.posterior.guide import Guide, Menus, make_guide
+from knockgraph.posterior.guide import Guide, Menus, Seen, make_guide
 from knockgraph.posterior.result import SAMPLES, Convergence, Posterior
 from knockgraph.posterior.subset_sums import Floats
-from knockgraph.posterior.sweeps import FAINT, SURVEYS_PER_SWEEP, Leg, run_leg, survey_dag
-from knockgraph.posterior.tally import Tally, one_way, pack, unpack
+from knockgraph.posterior.sweeps import SURVEYS_PER_SWEEP, Leg, run_leg, survey_dag
+from knockgraph.posterior.tally import Tally, pack, unpack
 from knockgraph.posterior.target import in_parts, make_target
 from knockgraph.running import Run
 from knockgraph.scores.base import Score
 from knockgraph.scores.prior_state import Prior
+from knockgraph.searches.problem import pose
 
 _FEWEST_ROUNDS = 8
 _SWEEPS_PER_ROUND = 40
@@ -78,13 +79,14 @@ class _Sampler:
         self, score: Score, prior: Prior, start: NDArray[np.bool_], run: Run, budget: Budget
     ) -> None:
         self.score, self.run, self.budget, self.size = score, run, budget, len(score.nodes)
-        self.target, self.affinity = make_target(score, prior, run)
-        labels = self.target.labels
+        problem = pose(score, prior, replace(run, deadline=math.inf))
+        self.target, labels = make_target(problem), problem.ranked
+        self.affinity = problem.gains[np.ix_(labels, labels)].astype(np.float64)
         self.start: Arrows = np.argwhere(start[np.ix_(labels, labels)]).astype(np.int32)
         surveys = run.map(
             partial(survey_dag, score, self.target, self.start), in_parts(range(self.size))
         )
-        self.at_start = one_way(np.vstack(list(surveys)))
+        self.at_start = np.vstack(list(surveys))
         self.round_sweeps = _round_sweeps(self.size, budget)
         self.standing = [self.start] * budget.chains
         self.older, self.newer = (Tally.empty(budget.chains, self.size) for _ in range(2))
@@ -113,33 +115,28 @@ class _Sampler:
         if self.rounds.bit_count() == 1:
             older, newer, self.guide = newer, Tally.empty(self.budget.chains, self.size), None
         if self.guide is None:
-            seen = self._estimate(older)
-            self.guide = make_guide(self.score, self.target, self.affinity, seen, self.menus, self.run)
+            seen = Seen(older.prospects(self.at_start), older.errors(), self.affinity)
+            self.guide = make_guide(self.score, self.target, seen, self.menus, self.run)
         legs = self._legs()
         results = list(self.run.map(partial(run_leg, self.score, self.target, self.guide), legs))
         self.between_rounds = False
         newer.record(legs[0].sweeps, results)
         self.older, self.newer = older, newer
         self.standing = [result.samples[-1] for result in results]
-        self.disagreements.append(float((older + newer).errors()[1].max(initial=0.0)))
+        self.disagreements.append(float((older + newer).errors().max()))
         self.between_rounds = True
 
     def _legs(self) -> list[Leg]:
         """In the first round every other chain is scattered, so that agreement means something."""
         chains, legs = self.budget.chains, []
         warm_up = 0 if self.rounds else self.round_sweeps * 3 // 4
-        samples = math.ceil(SAMPLES / (0.5 * _FEWEST_ROUNDS * chains))
+        samples = math.ceil(2 * SAMPLES / (max(self.rounds, _FEWEST_ROUNDS) * chains))
         for chain, seed in enumerate(self.run.seeds(f"round {self.rounds}", chains)):
             powers = np.geomspace(_FLATTEST if chain % 2 else 1.0, 1.0, warm_up)
             surveyed = self.steps * SURVEYS_PER_SWEEP + chain * self.size // chains
             sweeps = self.round_sweeps - warm_up
             legs.append(Leg(self.standing[chain], seed, powers, sweeps, samples, surveyed))
         return legs
-
-    def _estimate(self, tally: Tally) -> Floats:
-        if tally.sweeps == 0:
-            return self.at_start
-        return tally.probabilities(np.where(self.at_start < FAINT, self.at_start, 0.0))
 
     def to_arrays(self) -> dict[str, Any]:
         return {
@@ -158,7 +155,7 @@ class _Sampler:
     def posterior(self, stopped_by: Literal["agreement", "budget", "time limit"]) -> Posterior:
         tally, labels = self.older + self.newer, self.target.labels
         probabilities = np.empty((self.size, self.size))
-        probabilities[np.ix_(labels, labels)] = self._estimate(tally).T
+        probabilities[np.ix_(labels, labels)] = tally.probabilities(self.at_start).T
         dags = tally.samples or [self.start]
         kept = np.linspace(0, len(dags) - 1, min(SAMPLES, len(dags))).round().astype(int)
         convergence = Convergence(
@@ -182,11 +179,11 @@ class _Sampler:
                 "The time limit came before any sampling. Each probability takes the rest of the "
                 "best network as given, so it overstates certainty. Raise time_limit."
             )
-        positions, errors = tally.errors()
+        errors = tally.errors()
         way_out = f"Raise {'max_sweeps' if stopped_by == 'budget' else 'time_limit'} to run longer."
-        if errors.max(initial=0.0) <= self.budget.tolerance:
+        if errors.max() <= self.budget.tolerance:
             return f"The {stopped_by} ended the chains too early to tell if they agree. {way_out}"
-        child, parent = self.target.labels[list(divmod(positions[errors.argmax()], self.size))]
+        child, parent = self.target.labels[list(divmod(errors.argmax(), self.size))]
         return (
             f"The {stopped_by} ended the chains before they agreed: the probability of "
             f"{self.score.nodes[parent]} -> {self.score.nodes[child]} has a standard error of "

@@ -37,7 +37,7 @@ from knockgraph.posterior.target import Target, weigh_additions
 from knockgraph.scores.base import Score
 from knockgraph.scores.dispatch import State
 
-SURVEYS_PER_SWEEP = 2
+SURVEYS_PER_SWEEP = 4
 
 FAINT = 0.05
 _BLOCKS_PER_NODE = 0.25
@@ -57,8 +57,10 @@ class Leg(NamedTuple):
 
 @dataclass(frozen=True)
 class LegResult:
-    """``counts`` go with flat ``positions`` in ``[child, parent]``; ``faint`` sums the surveys of
-    the children ``surveyed``, each ``surveys`` times. The last sample is where the chain stands.
+    """What a leg saw. Its last sample is where the chain now stands.
+
+    ``counts`` go with flat ``positions`` in ``[child, parent]``. Each child in ``surveyed`` had
+    so many ``surveys``, whose q add up to ``sums[child, 0 if faint else 1, parent]``.
     """
 
     samples: list[Arrows]
@@ -66,33 +68,33 @@ class LegResult:
     counts: NDArray[np.int32]
     surveyed: NDArray[np.intp]
     surveys: NDArray[np.int32]
-    faint: Floats
+    sums: Floats
 
 
 def run_leg(score: Score, target: Target, guide: Guide, leg: Leg) -> LegResult:
     size, rng = len(target.labels), np.random.default_rng(leg.seed)
     dag = new_dag(size, leg.arrows)
-    chain = (score.new_state(), target, new_cache(size, rng), dag, guide, new_block(), rng)
-    counts, faint = np.zeros((size, size), np.int32), np.zeros((size, size))
+    chain = (score.new_state(), target, new_cache(size, size, rng), dag, guide, new_block(), rng)
+    counts, sums = np.zeros((size, size), np.int32), np.zeros((size, 2, size))
     children = (leg.first_surveyed + np.arange(leg.sweeps * SURVEYS_PER_SWEEP)) % size
     schedule = children.reshape(leg.sweeps, SURVEYS_PER_SWEEP)
-    _advance(*chain, leg.warm_up, schedule[:0], counts, faint)
+    _advance(*chain, leg.warm_up, schedule[:0], counts, sums)
     samples = []
     for part in np.array_split(schedule, leg.samples):
-        _advance(*chain, np.ones(len(part)), part, counts, faint)
+        _advance(*chain, np.ones(len(part)), part, counts, sums)
         samples.append(arrows_of(dag))
     positions, (surveyed, surveys) = np.flatnonzero(counts), np.unique_counts(children)
-    return LegResult(samples, positions, counts.flat[positions], surveyed, surveys, faint[surveyed])
+    return LegResult(samples, positions, counts.flat[positions], surveyed, surveys, sums[surveyed])
 
 
 def survey_dag(score: Score, target: Target, arrows: Arrows, children: Sequence[int]) -> Floats:
     """For these children, each arrow's probability given the rest of one DAG."""
     size, state = len(target.labels), score.new_state()
-    dag, cache = new_dag(size, arrows), new_cache(size, np.random.default_rng(0))
-    chances = np.zeros((len(children), size))
-    for child, row in zip(children, chances, strict=True):
-        _survey(state, target, cache, dag, child, math.inf, row)
-    return chances
+    dag, cache = new_dag(size, arrows), new_cache(size, len(children), np.random.default_rng(0))
+    sums = np.zeros((len(children), 2, size))
+    for child, own in zip(children, sums, strict=True):
+        _survey(state, target, cache, dag, child, own)
+    return sums.sum(axis=1)
 
 
 @kernel
@@ -107,7 +109,7 @@ def _advance(
     powers: Floats,
     schedule: NDArray[np.int64],
     counts: NDArray[np.int32],
-    faint: Floats,
+    sums: Floats,
 ) -> None:
     """Sweep once per power. Sweeps with a row in ``schedule`` are tallied, and survey that row."""
     for sweep in range(len(powers)):
@@ -115,7 +117,7 @@ def _advance(
         if sweep < len(schedule):
             _count(state, target, cache, dag, counts)
             for child in schedule[sweep]:
-                _survey(state, target, cache, dag, child, FAINT, faint[child])
+                _survey(state, target, cache, dag, child, sums[child])
 
 
 @lean_kernel
@@ -159,19 +161,16 @@ def _count(state: State, target: Target, cache: Cache, dag: Dag, counts: NDArray
 
 
 @kernel
-def _survey(
-    state: State, target: Target, cache: Cache, dag: Dag, child: int, below: float, sums: Floats
-) -> None:
-    """Add each arrow's probability given the rest of the DAG to ``sums``, if ``below`` a bound."""
-    present, chances = dag.parents[child, : dag.degree[child]], np.empty(len(sums))
+def _survey(state: State, target: Target, cache: Cache, dag: Dag, child: int, sums: Floats) -> None:
+    """Add each arrow's probability given the rest of the DAG to the row of ``sums`` for its kind."""
+    present, chances = dag.parents[child, : dag.degree[child]], np.empty(len(dag.degree))
     weigh_additions(state, target, child, present, chances)
     begin_walk(dag)
     mark_source(dag, child, np.int64(1))
-    for parent in range(len(sums)):
+    for parent in range(len(chances)):
         acyclic = sources_above(dag, parent) == 0
         chances[parent] = 1.0 / (1.0 + math.exp(-chances[parent])) if acyclic else 0.0
     for k in range(len(present)):
         chances[present[k]] = _support(state, target, cache, dag, child, np.int64(present[k]))
-    for parent in range(len(sums)):
-        if chances[parent] < below:
-            sums[parent] += chances[parent]
+    for parent in range(len(chances)):
+        sums[int(chances[parent] >= FAINT), parent] += chances[parent]

@@ -8,47 +8,53 @@ from numpy.typing import NDArray
 
 from knockgraph.posterior.chain import Arrows
 from knockgraph.posterior.subset_sums import Floats
-from knockgraph.posterior.sweeps import LegResult
+from knockgraph.posterior.sweeps import FAINT, LegResult
 
 
 @dataclass
 class Tally:
-    """Matrices are ``[child, parent]``; ``counts`` has one per chain, from ``sweeps`` each."""
+    """``counts[chain, child, parent]`` out of ``sweeps``; the surveys, as in a leg, are pooled."""
 
     sweeps: int
     counts: NDArray[np.int32]
     surveys: NDArray[np.int64]
-    faint: Floats
+    sums: Floats
     samples: list[Arrows]
 
     @classmethod
     def empty(cls, chains: int, size: int) -> "Tally":
         counts = np.zeros((chains, size, size), np.int32)
-        return cls(0, counts, np.zeros(size, np.int64), np.zeros((size, size)), [])
+        return cls(0, counts, np.zeros(size, np.int64), np.zeros((size, 2, size)), [])
 
     def record(self, sweeps: int, legs: list[LegResult]) -> None:
         self.sweeps += sweeps
         for counts, leg in zip(self.counts, legs, strict=True):
             counts.flat[leg.positions] += leg.counts
             self.surveys[leg.surveyed] += leg.surveys
-            self.faint[leg.surveyed] += leg.faint
+            self.sums[leg.surveyed] += leg.sums
             self.samples += leg.samples
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
-    def probabilities(self, unsurveyed: Floats) -> Floats:
-        """The estimate. Children not yet surveyed take their faint part from ``unsurveyed``."""
-        surveys = self.surveys[:, None]
-        faint = np.where(surveys > 0, self.faint / np.maximum(surveys, 1), unsurveyed)
-        return one_way(self.counts.mean(axis=0) / self.sweeps + faint)
+    def probabilities(self, at_start: Floats) -> Floats:
+        """The estimate. What has not yet been seen is taken from a survey of the starting DAG."""
+        if self.sweeps == 0:
+            return _one_way(at_start)
+        faint = self.sums[:, 0] / np.maximum(self.surveys, 1)[:, None]
+        faint += at_start * (at_start < FAINT) * (self.surveys == 0)[:, None]
+        return _one_way(self.counts.mean(axis=0) / self.sweeps + faint)
 
-    def errors(self) -> tuple[NDArray[np.intp], Floats]:
-        """The flat positions of the counted arrows, and their standard errors between chains."""
-        by_chain = self.counts.reshape(len(self.counts), -1)
-        positions = np.flatnonzero(by_chain.any(axis=0))
-        spread = by_chain[:, positions].std(axis=0, ddof=1) / self.sweeps
-        return positions, spread / np.sqrt(len(by_chain))
+    def prospects(self, at_start: Floats) -> Floats:
+        """The estimate, raised where a survey has met a good arrow that the chains have missed."""
+        surveyed = self.sums.sum(axis=1) / np.maximum(self.surveys, 1)[:, None]
+        return np.maximum(self.probabilities(at_start), 0.5 * np.maximum(surveyed, 0.5 * at_start))
+
+    def errors(self) -> Floats:
+        """The standard error of each arrow's probability, from its spread between chains."""
+        errors, counted = np.zeros(self.counts.shape[1:]), self.counts.any(axis=0)
+        errors[counted] = self.counts[:, counted].std(axis=0, ddof=1) / max(self.sweeps, 1)
+        return errors / np.sqrt(len(self.counts))
 
     def to_arrays(self, name: str) -> dict[str, Any]:
         fields = {**vars(self), "samples": pack(self.samples)}
@@ -56,11 +62,11 @@ class Tally:
 
     @classmethod
     def from_arrays(cls, name: str, saved: dict[str, NDArray[Any]]) -> "Tally":
-        arrays = [saved[f"{name}_{field}"] for field in ("counts", "surveys", "faint")]
+        arrays = [saved[f"{name}_{field}"] for field in ("counts", "surveys", "sums")]
         return cls(int(saved[f"{name}_sweeps"]), *arrays, unpack(saved[f"{name}_samples"]))
 
 
-def one_way(chances: Floats) -> Floats:
+def _one_way(chances: Floats) -> Floats:
     """Scale down any pair of opposite arrows whose estimates add up to more than 1."""
     return chances / np.maximum(chances + chances.T, 1.0)
 

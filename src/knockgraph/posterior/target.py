@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,10 +9,9 @@ from numpy.typing import NDArray
 
 from knockgraph.compiled import kernel, lean_kernel
 from knockgraph.posterior.subset_sums import Floats
-from knockgraph.running import Run
-from knockgraph.scores.base import MOST_PARENTS, Score
+from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
-from knockgraph.scores.prior_state import Prior
+from knockgraph.searches.problem import Problem
 
 T = TypeVar("T")
 
@@ -33,37 +31,20 @@ class Target(NamedTuple):
     max_parents: int
 
 
-def make_target(score: Score, prior: Prior, run: Run) -> tuple[Target, Floats]:
-    """The target, and in its order ``affinity[child, parent]``: the gain from that parent alone."""
-    given = _renumbered(prior, np.arange(len(score.nodes)))
-    affinity = np.vstack(list(run.map(partial(_lone_gains, score, given), in_parts(range(len(score.nodes))))))
-    # Single precision hides the rounding that depends on the order or units of the columns.
-    strength = np.log1p(np.abs(np.where(np.isfinite(affinity), affinity, 0.0)))
-    order = np.lexsort((score.nodes, (strength.sum(0) + strength.sum(1)).astype(np.float32)))
-    return _renumbered(prior, order), affinity[np.ix_(order, order)]
-
-
-def in_parts(children: Sequence[T]) -> list[Sequence[T]]:
-    """Work on each of many children, split into tasks."""
-    starts = range(0, len(children), _CHILDREN_PER_TASK)
-    return [children[start : start + _CHILDREN_PER_TASK] for start in starts]
-
-
-def _renumbered(prior: Prior, order: NDArray[np.intp]) -> Target:
-    square = np.ix_(order, order)
+def make_target(problem: Problem) -> Target:
+    prior, square = problem.prior, np.ix_(problem.ranked, problem.ranked)
     return Target(
-        order.astype(np.int32),
+        problem.ranked,
         np.ascontiguousarray(prior.log_odds.T[square]),
         np.ascontiguousarray(prior.required.T[square]),
         min(prior.max_parents, MOST_PARENTS),
     )
 
 
-def _lone_gains(score: Score, target: Target, children: Sequence[int]) -> Floats:
-    state, gains = score.new_state(), np.empty((len(children), len(target.labels)))
-    for child, row in zip(children, gains, strict=True):
-        weigh_additions(state, target, child, np.empty(0, dtype=np.int32), row)
-    return gains
+def in_parts(children: Sequence[T]) -> list[Sequence[T]]:
+    """Work on each of many children, split into tasks."""
+    starts = range(0, len(children), _CHILDREN_PER_TASK)
+    return [children[start : start + _CHILDREN_PER_TASK] for start in starts]
 
 
 @lean_kernel
