@@ -3,7 +3,7 @@
 A network counts as oriented when the experiments so far leave the true graph alone in its
 equivalence class. ``suggest`` sees only the network learned from the data so far.
 
-    python -m benchmarks.experiments [--networks 20]
+    python -m benchmarks.experiments [--networks 10]
 """
 
 import argparse
@@ -49,7 +49,7 @@ def random_choices(seed, degree=2, kind="hard", orders=100):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--networks", type=int, default=20)
+    parser.add_argument("--networks", type=int, default=10)
     seeds = range(parser.parse_args().networks)
     print("| Neighbours per gene | Perturbation | `suggest` | Random | Ratio | True arrows found |")
     for degree, kind in [(2, "hard"), (3, "soft")]:

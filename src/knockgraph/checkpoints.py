@@ -42,11 +42,11 @@ class Checkpoint:
         if self._path is None or not self._path.exists():
             return None
         way_out = "Delete it to start afresh, or name another checkpoint folder."
+        content = io.BytesIO(self._path.read_bytes())
         try:
-            with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                arrays = dict(archive)
-            identity, *names = arrays.pop(_IDENTITY).tolist()
-            arrays = {name: arrays[name] for name in names}
+            with np.lib.npyio.NpzFile(content) as archive:
+                identity, *names = archive[_IDENTITY].tolist()
+                arrays = {name: archive[name] for name in names}
         except (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as e:
             raise InputError(f"{self._path} is damaged, or is not a checkpoint. {way_out}") from e
         if identity != self._identity:

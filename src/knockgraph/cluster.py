@@ -32,25 +32,21 @@ class DaskExecutor(Executor):
         return sum(self._client.nthreads().values())
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        sealed = [_seal(argument) for argument in args]
+        named = {name: _seal(argument) for name, argument in kwargs.items()}
         with warnings.catch_warnings():
             # Dask advises scattering large arguments, but scattered data die with their worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(
-                _apply,
-                _Sealed(fn),
-                [_seal(argument) for argument in args],
-                {name: _seal(argument) for name, argument in kwargs.items()},
-                **self._settings,
+            return _Remote(
+                self._client.submit(_apply, _Sealed(fn), sealed, named, **self._settings)
             )
 
-    def share(self, task: Any) -> Any:
+    def share(self, task: Any) -> Future[Any]:
         """A stand-in for ``task``, to pass to ``submit``. A partial is shared part by part."""
         if isinstance(task, partial):
             keywords = {name: self.share(value) for name, value in task.keywords.items()}
             return self.submit(partial, *map(self.share, (task.func, *task.args)), **keywords)
-        import cloudpickle
-
-        content = cloudpickle.dumps(task)
+        content = _pickled(task)
         digest = hashlib.sha256(content).digest()
         if digest not in self._shared:
             self._shared[digest] = self.submit(pickle.loads, content)
@@ -61,24 +57,50 @@ class DaskExecutor(Executor):
 
 
 class _Sealed:
-    """Hides a value from Dask, which would search it for keys and take a tuple for a call."""
+    """A value that travels as one pickle, which Dask does not look into.
+
+    Dask would take a tuple for a call, and would hand over arrays at whatever address they had
+    in its messages. NumPy sums a misaligned array in another order, which changes the last digits.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
+    def __getstate__(self) -> bytes:
+        return _pickled(self.value)
+
+    def __setstate__(self, content: bytes) -> None:
+        self.value = pickle.loads(content)
+
+
+class _Remote(Future[Any]):
+    """A sealed result that stays on the cluster until it is asked for."""
+
+    def __init__(self, on_cluster: Any) -> None:
+        super().__init__()
+        self.on_cluster = on_cluster
+
+    def result(self, timeout: float | None = None) -> Any:
+        return self.on_cluster.result(timeout).value
+
+    def cancel(self) -> bool:
+        self.on_cluster.cancel()
+        return super().cancel()
+
+
+def _pickled(value: Any) -> bytes:
+    import cloudpickle
+
+    return cloudpickle.dumps(value)
+
 
 def _seal(argument: Any) -> Any:
-    from distributed import Future as DaskFuture
-
-    return argument if isinstance(argument, DaskFuture) else _Sealed(argument)
+    return argument.on_cluster if isinstance(argument, _Remote) else _Sealed(argument)
 
 
-def _open(argument: Any) -> Any:
-    return argument.value if isinstance(argument, _Sealed) else argument
-
-
-def _apply(function: _Sealed, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    return function.value(*map(_open, args), **{name: _open(kwargs[name]) for name in kwargs})
+def _apply(function: _Sealed, args: list[_Sealed], kwargs: dict[str, _Sealed]) -> _Sealed:
+    named = {name: argument.value for name, argument in kwargs.items()}
+    return _Sealed(function.value(*(argument.value for argument in args), **named))
 
 
 def as_executor(executor: Any) -> Executor:

@@ -11,9 +11,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -27,6 +26,9 @@ R = TypeVar("R")
 
 Progress = Callable[[str, float, float], None]
 """Called with the stage, the work done and the work in all."""
+
+_FEWEST_AHEAD = 16
+"""Tasks kept waiting on an executor, whose workers may be many or yet to start."""
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 """In a worker thread, set once nobody waits for its result, as after Ctrl-C."""
@@ -92,11 +94,13 @@ class Run:
         """
         with one_blas_thread:
             if isinstance(self.executor, DaskExecutor):
-                send = partial(self.executor.submit, _call, self.executor.share(task))
-                yield from _in_order(send, items, max(2 * self.executor.slots(), 16))
+                ahead = max(2 * self.executor.slots(), _FEWEST_AHEAD)
+                yield from _in_order(
+                    self.executor, (_call, self.executor.share(task)), items, ahead
+                )
             elif self.executor is not None:
-                send = partial(self.executor.submit, _call, task)
-                yield from _in_order(send, items, max(2 * self.threads, 16))
+                ahead = max(2 * self.threads, _FEWEST_AHEAD)
+                yield from _in_order(self.executor, (_call, task), items, ahead)
             elif self.threads == 1:
                 yield from map(task, items)
             else:
@@ -112,16 +116,20 @@ def _on_threads(task: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
     abandoned = threading.Event()
     with ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,)) as pool:
         try:
-            yield from _in_order(partial(pool.submit, task), items, 2 * threads)
+            yield from _in_order(pool, (task,), items, 2 * threads)
         finally:
             abandoned.set()
 
 
-def _in_order(send: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
-    pending: deque[Future[R]] = deque()
+def _in_order(
+    pool: Executor, call: tuple[Any, ...], items: Iterable[T], ahead: int
+) -> Iterator[Any]:
+    """``call`` is a function and its first arguments; each item in turn is its last."""
+    function, *arguments = call
+    pending: deque[Future[Any]] = deque()
     try:
         for item in items:
-            pending.append(send(item))
+            pending.append(pool.submit(function, *arguments, item))
             if len(pending) >= ahead:
                 yield pending.popleft().result()
         while pending:

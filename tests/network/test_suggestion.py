@@ -52,7 +52,7 @@ def test_a_batch_covers_separate_questions(network):
     assert table["target"][0] == "C"
     assert table["target"][1] in ("X", "=1+1")
     assert table["gain"][1] == pytest.approx(1, abs=0.15)
-    assert set(table["questions"][1].split(" or ")) == {"X -> =1+1", "=1+1 -> X"}
+    assert set(table["questions"][1].split("; ")[0].split(" or ")) == {"X -> =1+1", "=1+1 -> X"}
     assert not table["repeat"].any()
 
 
@@ -73,7 +73,7 @@ def test_discrete_and_mixed_networks_are_advised(levels):
     table["C"] = table["Z"] + np.random.default_rng(1).normal(size=2000)
     for name, count in (levels | ({"C": 2, "Z": 2} if len(levels) > 1 else {})).items():
         table[name] = pd.qcut(table[name], count, labels=False)
-    best = kg.learn(kg.read(table, discrete=None)).suggest(1, targets=["C"]).iloc[0]
+    best = kg.learn(table).suggest(1, targets=["C"]).iloc[0]
     assert best["gain"] == pytest.approx(1, abs=0.2)
     assert "C -> Z" in best["questions"]
 

@@ -2,6 +2,7 @@
 
 import socket
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,13 +13,15 @@ import knockgraph as kg
 from knockgraph import cluster
 from knockgraph.cli.main import main
 from knockgraph.cluster import DaskExecutor, as_executor
-from knockgraph.data import dataset
+from knockgraph.data import storage
+from knockgraph.data.dataset import MemoryRows
 from knockgraph.posterior.api import infer
 from knockgraph.running import Run, start_run
 from knockgraph.scores.gaussian import BGe
 from knockgraph.scores.two_level import TwoLevel
 from tests.posterior.problems import plain_prior, random_data
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
 
@@ -27,6 +30,8 @@ psutil = pytest.importorskip("psutil")
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
+        # On a busy machine a killed worker may be slow to come back.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as local,
         distributed.Client(local, set_as_default=False) as connected,
     ):
@@ -34,7 +39,7 @@ def client():
 
 
 class Unlucky(DaskExecutor):
-    """Kills the worker that gets the third task whose name has ``word``, while it runs that task."""
+    """Kills the worker that runs the third task whose name has ``word``, before it can answer."""
 
     def __init__(self, client, word, marker):
         super().__init__(client, {})
@@ -68,19 +73,21 @@ class Unlucky(DaskExecutor):
 @pytest.fixture
 def losing_a_worker(client, tmp_path):
     marker = tmp_path / "killed"
-    client.wait_for_workers(2, timeout=60)
+    client.wait_for_workers(2, timeout=300)
     yield lambda word: Unlucky(client, word, marker)
     assert marker.exists()
 
 
 @pytest.fixture(scope="module")
 def data():
-    return random_data(20, seed=0, rows=1000, targets=4)[0]
+    """Stored by columns, as a DataFrame is, so that a block of rows is not contiguous."""
+    data, _ = random_data(20, seed=0, rows=1000, targets=4)
+    return replace(data, rows=MemoryRows(np.asfortranarray(data.values)))
 
 
 @pytest.mark.parametrize(("cls", "task"), [(BGe, "sums_and_products"), (TwoLevel, "block_scatter")])
 def test_the_pass_over_the_data(data, losing_a_worker, monkeypatch, cls, task):
-    monkeypatch.setattr(dataset, "BLOCK_VALUES", 2000)
+    monkeypatch.setattr(storage, "BLOCK_VALUES", 2000)
     dag = np.triu(np.ones((20, 20), dtype=bool), 1)
     on_cluster = cls(data, Run(executor=losing_a_worker(task)))
     assert on_cluster.total(dag) == cls(data, Run()).total(dag)

@@ -133,6 +133,6 @@ def test_a_damaged_checkpoint_is_refused_or_unharmed(tmp_path):
 
 
 def test_a_checkpoint_never_unpickles(tmp_path):
-    np.savez(tmp_path / "stage.npz", x=np.array([{}], dtype=object))
+    np.savez(tmp_path / "stage.npz", knockgraph_checkpoint=np.array(["digest"], dtype=object))
     with pytest.raises(InputError, match="not a checkpoint"):
         Checkpoint(Run(checkpoint=tmp_path), "stage").load()

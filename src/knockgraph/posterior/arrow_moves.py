@@ -14,7 +14,7 @@ from knockgraph.posterior.chain import (
     edit,
     recall_edit,
 )
-from knockgraph.posterior.subset_sums import Floats
+from knockgraph.posterior.subset_sums import Floats, wide
 from knockgraph.posterior.target import Target
 from knockgraph.scores.dispatch import State
 
@@ -46,7 +46,7 @@ def change_parent(
                 return
         log_ratio -= _log_rate(births, added)
     if kind != 0:
-        dropped = np.int64(present[int(len(present) * rng.random())])
+        dropped = wide(present[int(len(present) * rng.random())])
         if target.required[child, dropped]:
             return
         log_ratio += _log_rate(births, dropped)
@@ -65,7 +65,7 @@ def reverse_arrow(
     child = int(len(dag.degree) * rng.random())
     if dag.degree[child] == 0:
         return
-    parent = np.int64(dag.parents[child, int(dag.degree[child] * rng.random())])
+    parent = wide(dag.parents[child, int(dag.degree[child] * rng.random())])
     if target.required[child, parent]:
         return
     log_ratio = math.log(dag.degree[child] / (dag.degree[parent] + 1))

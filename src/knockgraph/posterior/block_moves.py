@@ -32,6 +32,7 @@ from knockgraph.posterior.subset_sums import (
     pick,
     sum_completions,
     sum_families,
+    wide,
 )
 from knockgraph.posterior.target import Target
 from knockgraph.scores.dispatch import Indices, State
@@ -124,11 +125,11 @@ def _list_needs(guide: Guide, dag: Dag, block: Block, row: int, power: float) ->
     masks, weights = guide.menu_masks[start:stop], guide.menu_weights[start:stop]
     needs, powered = block.needs[row], block.weights[row]
     for k in range(block.kept[row]):
-        always |= sources_above(dag, np.int64(block.proposed[row, k]))
+        always |= sources_above(dag, wide(block.proposed[row, k]))
     for k in range(len(masks)):
         needs[k], powered[k] = always, power * weights[k]
     for slot in range(guide.candidates.shape[1]):
-        candidate = np.int64(guide.candidates[node, slot])
+        candidate = wide(guide.candidates[node, slot])
         above = sources_above(dag, candidate) if candidate >= 0 else 0
         if above != 0:
             for k in range(len(masks)):
@@ -144,10 +145,10 @@ def propose_block(
 
     Returns the block's size, and the log chance of the way back over that of the way there.
     """
-    size, lattice = np.int64(0), block.lattice
+    size, lattice = wide(0), block.lattice
     begin_walk(dag)
     for k in range(_choose_members(guide, block, rng)):
-        node = np.int64(block.members[k])
+        node = wide(block.members[k])
         if _admit(guide, dag, block, size, node):
             mark_source(dag, node, 1 << size)
             size += 1
@@ -155,7 +156,7 @@ def propose_block(
         count = _list_needs(guide, dag, block, row, power)
         sum_families(lattice, size, row, block.needs[row, :count], block.weights[row, :count])
         block.scratch[row] = rng.random()
-    sum_completions(lattice, size, np.int64(0), 1 << size)
+    sum_completions(lattice, size, wide(0), 1 << size)
     if not draw_layers(lattice, size, block.scratch):
         return 0, 0.0
     log_ratio = 0.0
@@ -187,7 +188,7 @@ def settle_block(
 ) -> None:
     """Accept or reject a proposed block. It is certain to pass where the menus were exact."""
     for row in range(size):
-        node, proposed = np.int64(block.members[row]), block.proposed[row, : block.degree[row]]
+        node, proposed = wide(block.members[row]), block.proposed[row, : block.degree[row]]
         log_ratio += power * recall(state, target, cache, node, proposed)
         log_ratio -= power * recall(
             state, target, cache, node, dag.parents[node, : dag.degree[node]]

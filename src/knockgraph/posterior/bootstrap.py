@@ -66,7 +66,8 @@ def _relearn(data: Dataset, learn_one: Learner, seed: np.random.SeedSequence) ->
 
 def _summarise(patterns: list[Arrows], size: int, run: Run, notes: tuple[str, ...]) -> Posterior:
     rng = np.random.default_rng(run.seeds("bootstrap directions", 1)[0])
-    shares, samples = np.zeros((size, size)), []
+    shares = np.zeros((size, size))
+    samples: list[Arrows] = []
     for arrows in patterns:
         pattern = np.zeros((size, size), dtype=bool)
         pattern[tuple(arrows.T)] = True

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
-from knockgraph.posterior.subset_sums import Floats, Masks
+from knockgraph.posterior.subset_sums import Floats, Masks, wide
 from knockgraph.posterior.target import Target, weigh
 from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State
@@ -14,7 +14,7 @@ from knockgraph.scores.dispatch import Indices, State
 Arrows = NDArray[np.int32]
 """A DAG as (parent, child) rows."""
 
-NOBODY = np.int64(-1)
+NOBODY = wide(-1)
 
 ROOM = 2 * MOST_PARENTS
 """Room for any family that a move can propose, even one too large to be accepted."""
@@ -137,13 +137,13 @@ def sources_above(dag: Dag, node: int) -> int:
         if complete:
             dag.visited[top], dag.sources[top] = walk, found
             depth -= 1
-    return np.int64(dag.sources[node])
+    return wide(dag.sources[node])
 
 
 @lean_kernel
 def descends(dag: Dag, node: int, ancestor: int) -> bool:
     begin_walk(dag)
-    mark_source(dag, ancestor, np.int64(1))
+    mark_source(dag, ancestor, wide(1))
     return sources_above(dag, node) != 0
 
 

@@ -144,7 +144,7 @@ def _choose_candidates(optional: NDArray[np.bool_], seen: Seen) -> tuple[Indices
     best = np.take_along_axis(best, np.lexsort((best, padding)), axis=1)
     nearness = np.take_along_axis(near, best, axis=1).astype(np.float64)
     candidates = np.where(nearness > 0, best, -1).astype(np.int32)
-    return candidates, np.where(optional.any(axis=1)[best], nearness, 0.0)
+    return candidates, np.where(np.take(optional.any(axis=1), best), nearness, 0.0)
 
 
 def _listings(candidates: Indices, usual: NDArray[np.bool_]) -> list[_Listing]:

@@ -16,7 +16,6 @@ from knockgraph.checkpoints import Checkpoint
 from knockgraph.posterior.chain import Arrows
 from knockgraph.posterior.guide import Guide, Menus, Seen, make_guide
 from knockgraph.posterior.result import SAMPLES, Convergence, Posterior
-from knockgraph.posterior.subset_sums import Floats
 from knockgraph.posterior.sweeps import SURVEYS_PER_SWEEP, Leg, run_leg, survey_dag
 from knockgraph.posterior.tally import Tally, pack, unpack
 from knockgraph.posterior.target import in_parts, make_target

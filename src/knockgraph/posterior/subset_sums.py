@@ -13,7 +13,7 @@ between families.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from knockgraph.compiled import lean_kernel
 
 Floats = NDArray[np.float64]
 Masks = NDArray[np.int32]
+
+wide: Any = np.int64
+"""Numba would compile a kernel again for each kind of integer, and for each literal."""
 
 _NEGLIGIBLE = -45.0
 """The log of a share that a sum of doubles would not notice, even taken many times."""
@@ -128,7 +131,7 @@ def _sign(members: int) -> float:
 
 @lean_kernel
 def sum_completions(lattice: Lattice, size: int, start: int, stop: int) -> None:
-    """Fill ``rest`` from ``stop - 1`` down to ``start``. ``rest[0]`` is the log of the whole sum."""
+    """Fill ``rest`` from ``stop - 1`` down to ``start``. ``rest[0]`` is the whole sum's log."""
     for placed in range(stop - 1, start - 1, -1):
         count, largest = _next_shares(lattice, size, placed)
         total = 0.0
@@ -165,7 +168,7 @@ def sum_beginnings(
 @lean_kernel
 def draw_layers(lattice: Lattice, size: int, uniforms: Floats) -> bool:
     """Draw a DAG's layers, roots first. False if rounding led to a dead end, which is rare."""
-    terms, further, placed = lattice.terms, -1, np.int64(0)
+    terms, further, placed = lattice.terms, -1, wide(0)
     for layer in range(size):
         if placed == (1 << size) - 1:
             break

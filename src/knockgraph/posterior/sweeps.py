@@ -32,7 +32,7 @@ from knockgraph.posterior.chain import (
     sources_above,
 )
 from knockgraph.posterior.guide import Guide
-from knockgraph.posterior.subset_sums import Floats
+from knockgraph.posterior.subset_sums import Floats, wide
 from knockgraph.posterior.target import Target, weigh_additions
 from knockgraph.scores.base import Score
 from knockgraph.scores.dispatch import State
@@ -67,7 +67,7 @@ class LegResult:
     positions: NDArray[np.intp]
     counts: NDArray[np.int32]
     surveyed: NDArray[np.intp]
-    surveys: NDArray[np.int32]
+    surveys: NDArray[np.intp]
     sums: Floats
 
 
@@ -155,22 +155,22 @@ def _support(
 def _count(state: State, target: Target, cache: Cache, dag: Dag, counts: NDArray[np.int32]) -> None:
     for child in range(len(dag.degree)):
         for k in range(dag.degree[child]):
-            parent = np.int64(dag.parents[child, k])
+            parent = wide(dag.parents[child, k])
             if _support(state, target, cache, dag, child, parent) >= FAINT:
                 counts[child, parent] += 1
 
 
 @kernel
 def _survey(state: State, target: Target, cache: Cache, dag: Dag, child: int, sums: Floats) -> None:
-    """Add each arrow's probability given the rest of the DAG to the row of ``sums`` for its kind."""
+    """Add the q of each possible parent to the row of ``sums`` for its kind."""
     present, chances = dag.parents[child, : dag.degree[child]], np.empty(len(dag.degree))
     weigh_additions(state, target, child, present, chances)
     begin_walk(dag)
-    mark_source(dag, child, np.int64(1))
+    mark_source(dag, child, wide(1))
     for parent in range(len(chances)):
         acyclic = sources_above(dag, parent) == 0
         chances[parent] = 1.0 / (1.0 + math.exp(-chances[parent])) if acyclic else 0.0
     for k in range(len(present)):
-        chances[present[k]] = _support(state, target, cache, dag, child, np.int64(present[k]))
+        chances[present[k]] = _support(state, target, cache, dag, child, wide(present[k]))
     for parent in range(len(chances)):
         sums[int(chances[parent] >= FAINT), parent] += chances[parent]

@@ -1,6 +1,6 @@
 """What the chains have seen over some rounds, and the probabilities that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -57,13 +57,13 @@ class Tally:
         return errors / np.sqrt(len(self.counts))
 
     def to_arrays(self, name: str) -> dict[str, Any]:
-        fields = {**vars(self), "samples": pack(self.samples)}
-        return {f"{name}_{field}": value for field, value in fields.items()}
+        arrays = {**vars(self), "samples": pack(self.samples)}
+        return {f"{name}_{field}": value for field, value in arrays.items()}
 
     @classmethod
     def from_arrays(cls, name: str, saved: dict[str, NDArray[Any]]) -> "Tally":
-        arrays = [saved[f"{name}_{field}"] for field in ("counts", "surveys", "sums")]
-        return cls(int(saved[f"{name}_sweeps"]), *arrays, unpack(saved[f"{name}_samples"]))
+        sweeps, counts, surveys, sums, samples = (saved[f"{name}_{f.name}"] for f in fields(cls))
+        return cls(int(sweeps), counts, surveys, sums, unpack(samples))
 
 
 def _one_way(chances: Floats) -> Floats:

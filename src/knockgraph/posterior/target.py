@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.compiled import kernel, lean_kernel
-from knockgraph.posterior.subset_sums import Floats
+from knockgraph.posterior.subset_sums import Floats, wide
 from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
 from knockgraph.searches.problem import Problem
@@ -58,7 +58,7 @@ def weigh(state: State, target: Target, child: int, parents: Indices, scratch: I
         log_prior += target.log_odds[child, parents[k]]
     if log_prior == -math.inf:
         return log_prior
-    return log_prior + family_score(state, np.int64(target.labels[child]), scratch[: len(parents)])
+    return log_prior + family_score(state, wide(target.labels[child]), scratch[: len(parents)])
 
 
 @kernel
@@ -66,7 +66,7 @@ def weigh_additions(
     state: State, target: Target, child: int, parents: Indices, gains: Floats
 ) -> None:
     """Set ``gains`` to what each further parent adds to the log weight, cycles or not."""
-    size, label = len(gains), np.int64(target.labels[child])
+    size, label = len(gains), wide(target.labels[child])
     labels, others = np.empty(len(parents), np.int32), np.empty(size, np.int32)
     for node in range(size):
         gains[node] = target.log_odds[child, node] if len(parents) < target.max_parents else -np.inf
