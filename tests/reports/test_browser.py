@@ -1,5 +1,6 @@
 """The reports as a reader uses them. The `visit` fixture checks the console and the network."""
 
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -211,6 +212,27 @@ def test_the_saved_drawing_is_svg_with_the_names_as_text(visit, cascade):
         page.click("#save")
     root = ElementTree.parse(download.value.path()).getroot()
     assert {text.text for text in root.iterfind(".//{*}text")} >= {IMAGE, FORMULA, QUOTES}
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda t: t.groupby("condition").head(1), id="one row per condition"),
+        pytest.param(lambda t: t[t["condition"] != "control"], id="no controls"),
+        pytest.param(lambda t: t.assign(Idle=0.0), id="a constant target"),
+    ],
+)
+def test_what_cannot_be_estimated_never_shows_as_a_number(visit, spoil):
+    table, design = screens.cascade()
+    network = kg.learn(kg.read(spoil(table), targets="condition", design=design), threads=1)
+    page = visit(network)
+    for name in (IMAGE, "Idle", "drug"):
+        search(page, name)
+        assert heading(page) == name
+        assert not re.search(
+            r"\b(nan|inf|infinity|undefined|null)\b", page.inner_html("#panel"), re.I
+        )
+    assert not re.search(r"\b(nan|inf|infinity)\b", page.inner_text("main"), re.I)
 
 
 def test_pages_fit_a_phone(visit, cascade, pathway_fit):

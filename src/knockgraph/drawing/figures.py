@@ -3,7 +3,7 @@
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from knockgraph.drawing import scene
 from knockgraph.drawing.diagram import Diagram
@@ -28,7 +28,11 @@ FORMATS: dict[str, dict[str, str | None]] = {
     ".pdf": {"Creator": SIGNATURE, "CreationDate": None},
 }
 # Labels stay text that an illustrator can edit, in the kind of font that journals ask for.
-WHILE_SAVING = {"svg.fonttype": "none", "svg.hashsalt": SIGNATURE, "pdf.fonttype": 42}
+WHILE_SAVING: dict[Any, object] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": SIGNATURE,
+    "pdf.fonttype": 42,
+}
 
 
 def draw_graph(
@@ -84,7 +88,8 @@ def _new_axes(size: complex) -> "Axes":
     from knockgraph.drawing.notebook_figure import NotebookFigure
 
     inches = size / max(PIXELS_PER_INCH, max(size.real, size.imag) / LONGEST_SIDE_INCHES)
-    figure = NotebookFigure((inches.real, inches.imag), facecolor=scene.PAPER, layout="none")
+    figure = NotebookFigure((inches.real, inches.imag), facecolor=scene.PAPER)
+    figure.set_layout_engine("none")
     return figure.add_axes((0, 0, 1, 1))
 
 

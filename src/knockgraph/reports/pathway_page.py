@@ -54,9 +54,7 @@ def pathway_page(fit: PathwayFit, title: str | None) -> str:
 
 def ranking_page(ranking: PathwayRanking, title: str | None) -> str:
     """The whole report of a ranking."""
-    table = ranking.table
-    if "pathway" not in table:
-        table = table.rename_axis("pathway").reset_index()
+    table = ranking.table.reset_index()
     fitted = table["pathway"].isin(list(ranking.fits))
     return render(
         "ranking",

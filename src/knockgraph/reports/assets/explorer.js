@@ -39,6 +39,8 @@ class Explorer {
 
   isShown = (link) => !this.slider || link.probability >= this.slider.valueAsNumber;
 
+  hasBothEnds = ({ source, target }) => this.view.boxes.has(source) && this.view.boxes.has(target);
+
   /** Draw the neighbourhood of a node or, given null, the whole graph. */
   centreOn(node) {
     Object.assign(this, { centre: node, expanded: false });
@@ -52,9 +54,9 @@ class Explorer {
   draw() {
     const { graph, centre, isShown, expanded } = this;
     const shown = graph.links.filter(isShown);
-    const narrow = this.canvas.clientWidth < 560;
+    const { clientWidth: width, clientHeight: height } = this.canvas;
     this.view = centre
-      ? neighbourhoodView(centre, isShown, { narrow, expanded })
+      ? neighbourhoodView(centre, isShown, { width, height, expanded })
       : wholeView(graph, shown);
     const { boxes, paths, overflows, asides } = this.view;
     const undrawn = (node) => node.links.filter((link) => isShown(link) && !paths.has(link)).length;
@@ -81,6 +83,14 @@ class Explorer {
     this.highlight();
   }
 
+  /** Draw all the centre's neighbours, however many, at the present zoom. */
+  expand() {
+    this.expanded = true;
+    this.draw();
+    this.viewport.bounds = this.view.bounds;
+    this.viewport.apply();
+  }
+
   highlight() {
     const { selected, centre } = this;
     const links = selected?.links?.filter(this.isShown) ?? (selected ? [selected] : []);
@@ -101,13 +111,10 @@ class Explorer {
     else if (remember && item !== this.selected) this.trail.push(this.selected);
     this.selected = item;
     if (item?.links && (this.centre || !item.box)) this.centreOn(item);
-    else if (
-      item?.source &&
-      !(this.view.boxes.has(item.source) && this.view.boxes.has(item.target))
-    ) {
-      this.centreOn(
-        item.source.links.length < item.target.links.length ? item.source : item.target,
-      );
+    else if (item?.source && !this.hasBothEnds(item)) {
+      const { source, target } = item;
+      this.centreOn(source.links.length < target.links.length ? source : target);
+      if (this.isShown(item) && !this.hasBothEnds(item)) this.expand();
     }
     const box = this.view.boxes.get(item?.target ?? item);
     if (box) this.viewport.reveal(box);
@@ -162,12 +169,8 @@ class Explorer {
 
   activate(target) {
     const { node, link } = target.closest("[data-node], [data-link]")?.dataset ?? {};
-    if (target.closest(".overflow")) {
-      this.expanded = true;
-      this.draw();
-      this.viewport.bounds = this.view.bounds;
-      this.viewport.apply();
-    } else this.show(this.graph.nodes[node] ?? this.graph.links[link] ?? null);
+    if (target.closest(".overflow")) this.expand();
+    else this.show(this.graph.nodes[node] ?? this.graph.links[link] ?? null);
   }
 
   /** Move the keyboard's focus to the nearest node in a direction. */

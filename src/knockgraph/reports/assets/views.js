@@ -3,7 +3,6 @@
 
 const BOX_HEIGHT = 28;
 const ROW = 36;
-const MOST_ROWS = 16;
 const MOST_OBSTACLES = 120;
 
 const otherEnd = (link, node) => (link.source === node ? link.target : link.source);
@@ -19,7 +18,9 @@ function wholeView(graph, links) {
 }
 
 /** What acts on a node stands to its left, and what it acts on to its right. */
-function neighbourhoodView(centre, isShown, { narrow, expanded }) {
+function neighbourhoodView(centre, isShown, { width, height, expanded }) {
+  const narrow = width < 560;
+  const mostRows = clamp(Math.floor(height / ROW), 8, 24);
   const columns = new Map([[centre, 0]]);
   const boxes = new Map([[centre, { x: 0, y: 0, width: centre.width + 8, height: 36 }]]);
   const overflows = [];
@@ -32,22 +33,22 @@ function neighbourhoodView(centre, isShown, { narrow, expanded }) {
 
   const sides = [-1, 1].map((side) => {
     const all = beyond(centre, side).filter((node) => claim(node, side));
-    const near = expanded || all.length <= MOST_ROWS ? all : all.slice(0, MOST_ROWS - 1);
+    const near = expanded || all.length <= mostRows ? all : all.slice(0, mostRows - 1);
     return { side, branches: near.map((node) => [node]), left: all.length - near.length };
   });
 
   for (const { side, branches, left } of sides) {
     // Branches take turns at the spare rows, so that one hub cannot fill the outer column.
     let rows = branches.length + (left > 0);
-    for (let turn = 0; !narrow && turn < MOST_ROWS; turn++) {
+    for (let turn = 0; !narrow && turn < mostRows; turn++) {
       for (const branch of branches) {
-        if (branch.length > 1 && rows >= MOST_ROWS) continue;
+        if (branch.length > 1 && rows >= mostRows) continue;
         const next = beyond(branch[0], side).find((node) => claim(node, 2 * side));
         if (next) rows += branch.push(next) > 2;
       }
     }
     const widest = (nodes) => Math.max(0, ...nodes.map((node) => node.width));
-    const inner = boxes.get(centre).width / 2 + (narrow ? 44 : 70 + 3 * Math.min(rows, 60));
+    const inner = boxes.get(centre).width / 2 + (narrow ? 56 : 70 + 7 * Math.min(rows, 30));
     const outer = inner + widest(branches.map(([node]) => node)) + 90;
     const pitch = rows < 9 ? ROW + 12 : ROW;
     const place = (node, edge, row) => {
@@ -65,8 +66,8 @@ function neighbourhoodView(centre, isShown, { narrow, expanded }) {
 
   const links = new Set([...boxes.keys()].flatMap((node) => node.links));
   const among = [...links].filter((l) => isShown(l) && boxes.has(l.source) && boxes.has(l.target));
-  const heads = among.filter((link) => link.target === centre).length;
-  boxes.get(centre).height = clamp(11 * heads + 6, 36, 150);
+  const [regulators, targets] = sides.map(({ branches }) => branches.length);
+  boxes.get(centre).height = clamp(Math.max(11 * regulators, 5 * targets) + 6, 36, 150);
   const paths = routeBetweenColumns(among, boxes, columns);
   // These do not run along the way to or from the centre, and would hide those that do.
   const asides = new Set(among.filter((l) => columns.get(l.target) - columns.get(l.source) !== 1));

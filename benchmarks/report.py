@@ -1,0 +1,40 @@
+"""How long a report takes to write, to open and to redraw.
+
+python -m benchmarks.report OUT/network.json ...
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import knockgraph as kg
+from tests.reports.chromium import chromium
+
+OPENED = "() => performance.getEntriesByType('navigation')[0].loadEventEnd"
+# The slider's lowest setting draws most, and reading a size forces the layout.
+REDRAWN = """() => {
+    const start = performance.now();
+    const slider = document.getElementById("threshold");
+    slider.value = slider.min;
+    slider.dispatchEvent(new Event("input"));
+    document.getElementById("canvas").getBBox();
+    return performance.now() - start;
+}"""
+
+if __name__ == "__main__":
+    write_report = kg.write_report  # imported here, before the clock starts
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        file = Path(folder, "report.html")
+        for path in sys.argv[1:]:
+            network = kg.load(path)
+            start = time.perf_counter()
+            write_report(network, file)
+            written = time.perf_counter() - start
+            page = browser.new_page(viewport={"width": 1366, "height": 800})
+            page.goto(file.as_uri())
+            print(
+                f"{network}: {file.stat().st_size / 1e6:.2f} MB, written in {written:.2f} s, "
+                f"opened in {page.evaluate(OPENED) / 1000:.2f} s, "
+                f"redrawn in {page.evaluate(REDRAWN):.0f} ms"
+            )
