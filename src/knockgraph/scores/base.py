@@ -53,6 +53,10 @@ class Score(ABC):
         """
         return {}
 
+    def __getstate__(self) -> dict[str, object]:
+        # Scratch space is not worth sending to a worker.
+        return {name: value for name, value in vars(self).items() if name != "_state"}
+
     @cached_property
     def _state(self) -> State:
         return self.new_state()
