@@ -71,7 +71,7 @@ def main():
         "with both tests": {"tests": True},
         "binary outcome": {"response": "binary"},
     }.items():
-        seconds, _ = best_time(lambda given=options: kg.fit_pathway(table, edges, **given), 2)
+        seconds, _ = best_time(lambda given=options: kg.fit_pathway(table, edges, **given), 1)
         print(f"{label:15} {seconds:7.3f} s")
 
 

@@ -70,8 +70,7 @@ class FitOptions:
     Parameters
     ----------
     model
-        The average over 24 priors (the default), one proper prior, the paper's literal model, or
-        full Bayes with uncertain edge weights.
+        By default, the average over 24 priors. The paper's own model is the literal one.
     rho
         Reliance on the wiring, from 0 (ridge) to below 1; 0.9 by default. For proper and bayes.
     a
@@ -140,13 +139,11 @@ def pathway(
     Parameters
     ----------
     data
-        A table with a row per sample, or several to join by sample name, such as expression and
-        phenotype. Genes in rows are recognised.
+        A table, or several to join by sample name, such as expression and phenotype.
     out
         The folder for the tables, the saved fit and report.html.
     graph
-        The pathway: an edge table, SIF, GraphML, KGML, GPML or a learned network. Several files,
-        a folder or a table with a column "pathway" are ranked.
+        A graph file. Several, a folder of them or a table with a column "pathway" are ranked.
     fit
         Instead of a graph: a saved fit.json, with which to predict the samples in DATA.
     selected

@@ -103,14 +103,18 @@ class GaussianModel:
         return float(Profile(nothing, self.response).reml(np.zeros(1))[0, 0]) + self._jacobian
 
     def average(self, root: Root) -> Average:
-        return self._average(self._profile(root))
+        profile = self._profile(root)
+        ratios = profile.ratios(GRID)
+        means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
+        log_weights = profile.reml(ratios)[0] + LOG_PRIOR + self._jacobian
+        return mix(log_weights, means, variances, expit(GRID), 1.0 * (GRID > MAX_LOGIT - 0.5), True)
 
     def maximum(self, root: Root) -> Maximum:
         return self._maximum(self._profile(root))
 
-    def both(self, root: Root) -> tuple[Maximum, Average]:
+    def maximum_and_evidence(self, root: Root) -> tuple[Maximum, float]:
         profile = self._profile(root)
-        return self._maximum(profile), self._average(profile)
+        return self._maximum(profile), float(profile.log_evidence()[0]) + self._jacobian
 
     def loglik(self, root: Root) -> float:
         """The maximised log-likelihood alone."""
@@ -121,12 +125,6 @@ class GaussianModel:
 
     def _profile(self, root: Root) -> Profile:
         return Profile(Spectrum(self.projection, root), self.response)
-
-    def _average(self, profile: Profile) -> Average:
-        ratios = profile.ratios(GRID)
-        means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
-        log_weights = profile.reml(ratios)[0] + LOG_PRIOR + self._jacobian
-        return mix(log_weights, means, variances, expit(GRID), 1.0 * (GRID > MAX_LOGIT - 0.5), True)
 
     def _maximum(self, profile: Profile) -> Maximum:
         logit, loglik = self._best_logit(profile)

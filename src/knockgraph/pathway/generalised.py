@@ -130,8 +130,8 @@ class GeneralisedModel:
     def maximum(self, root: Root) -> Maximum:
         return self.search(root, hold=True)[0]
 
-    def both(self, root: Root) -> tuple[Maximum, Average]:
-        return self.maximum(root), self.average(root)
+    def maximum_and_evidence(self, root: Root) -> tuple[Maximum, float]:
+        return self.maximum(root), self.average(root).log_evidence
 
     def loglik(self, root: Root) -> float:
         return self.maximum(root).loglik

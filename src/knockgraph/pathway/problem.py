@@ -88,8 +88,9 @@ class Problem:
         """Each gene's mean and standard deviation. In a fold, one may have too few values."""
         seen = np.isfinite(self.expression)
         count = seen.sum(axis=0)
-        mean = self.expression.sum(axis=0, where=seen) / np.maximum(count, 1)
-        squares = np.square(self.expression - mean).sum(axis=0, where=seen)
+        mean = np.where(seen, self.expression, 0).sum(axis=0) / np.maximum(count, 1)
+        centred = np.where(seen, self.expression - mean, 0)
+        squares = np.einsum("ij,ij->j", centred, centred)
         sd = np.sqrt(squares / np.maximum(count - 1, 1))
         return mean, np.where(sd > 1e-14 * np.abs(mean), sd, np.inf)
 
@@ -100,7 +101,10 @@ class Problem:
 
 def standardise(expression: Array, mean: Array, sd: Array) -> Array:
     """Centred and scaled genes, with a gap at the gene's mean."""
-    return np.where(np.isnan(expression), 0.0, (expression - mean) / sd)
+    genes = expression - mean
+    genes /= sd
+    genes[np.isnan(genes)] = 0
+    return genes
 
 
 def products(genes: Array, edges: Index) -> Array:

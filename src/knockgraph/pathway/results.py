@@ -38,7 +38,7 @@ def likelihood_fit(
 ) -> PathwayFit:
     """The fit of the averaged, proper or literal model."""
     maximum, average = solution.maximum, solution.average
-    estimate = average if request.model == "average" else maximum
+    estimate = average or maximum
     se = np.sqrt(estimate.variance)
     table = np.column_stack(
         [estimate.mean, se, estimate.mean - Z_95 * se, estimate.mean + Z_95 * se]
@@ -47,8 +47,8 @@ def likelihood_fit(
     fit = PathwayFit(
         **_common(study, held, table, maximum.sigma2, request, run),
         loglik=maximum.loglik,
-        log_evidence=average.log_evidence,
-        log_bayes_factor=average.log_evidence - held.model.null_evidence() if has_null else None,
+        log_evidence=solution.log_evidence,
+        log_bayes_factor=solution.log_evidence - held.model.null_evidence() if has_null else None,
         cell=solution.cell,
         cell_weights=tuple(solution.cell_weights.items()),
         tau=maximum.tau,
@@ -57,7 +57,7 @@ def likelihood_fit(
         converged=held.converged and estimate.converged and maximum.converged,
     )
     warnings = []
-    if request.model == "average":
+    if average:
         if average.at_top > 0.1:
             warnings.append(
                 "The genes can fit these samples almost without error, so it is the prior that "

@@ -86,10 +86,11 @@ def _average_cell(model: Model, pathway: Pathway, cell: Cell) -> Average:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The fit at the best variances of the best cell, and the fit averaged over all."""
+    """The fit at the best variances of the best cell and, if asked for, averaged over all."""
 
     maximum: Maximum
-    average: Average
+    log_evidence: float
+    average: Average | None
     cell: Cell | None
     cell_weights: dict[Cell, float]
 
@@ -100,8 +101,9 @@ def solve(held: Held, request: Request, run: Run) -> Solution:
     cells = request.cells(len(pathway.edges) > 0)
     if request.model != "average":
         cell = cells[0] if request.model == "proper" else None
-        return Solution(*held.model.both(held.root), cell, {})
+        return Solution(*held.model.maximum_and_evidence(held.root), None, cell, {})
     average, weights = average_cells(held, cells, run)
     best = cells[int(weights.argmax())]
     maximum = held.model.maximum(cell_root(pathway, best))
-    return Solution(maximum, average, best, dict(zip(cells, weights.tolist(), strict=True)))
+    by_cell = dict(zip(cells, weights.tolist(), strict=True))
+    return Solution(maximum, average.log_evidence, average, best, by_cell)

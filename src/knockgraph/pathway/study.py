@@ -227,7 +227,7 @@ def prepare_study(
         warnings.append(
             f"The pathway has cycles, such as {route}. The fit holds, but has no causal order."
         )
-    expression = np.column_stack([values[gene] for gene in pathway.genes])
+    expression = np.array([values[gene] for gene in pathway.genes]).T
     _check_size(sheet, expression)
     if len(phenotype.y) * (len(values) + len(pathway.edges)) > MAX_CELLS:
         raise InputError(
