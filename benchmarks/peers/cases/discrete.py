@@ -34,7 +34,7 @@ ALL = [
 SIZES = [
     *((name, 5000, ALL) for name in ("alarm", "andes", "pigs")),
     *((name, 20_000, ALL) for name in ("child", "insurance", "alarm", "hepar2")),
-    ("munin", 5000, OURS),
+    ("munin", 5000, OURS[:1]),
 ]
 
 CASES = [

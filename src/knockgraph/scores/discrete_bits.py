@@ -22,9 +22,9 @@ _VECTOR = ir.VectorType(_WORD, _LANES)
 
 
 def new_sets(count: int, n_rows: int) -> NDArray[np.uint64]:
-    """Empty sets, each a whole number of vectors that start on a cache line."""
+    """Room for sets, each a whole number of vectors that start on a cache line."""
     length = -(-n_rows // (8 * _VECTOR_BYTES)) * _VECTOR_BYTES
-    octets = np.zeros(count * length + _VECTOR_BYTES, dtype=np.uint8)
+    octets = np.empty(count * length + _VECTOR_BYTES, dtype=np.uint8)
     start = -octets.ctypes.data % _VECTOR_BYTES
     return octets[start : start + count * length].view(np.uint64).reshape(count, length // 8)
 

@@ -47,6 +47,7 @@ def pack(columns: Sequence[NDArray[np.integer]], levels: Sequence[int], n_rows: 
     counts = np.array([*levels, 1], dtype=np.int64)
     first = np.cumsum(counts) - counts
     bits = new_sets(int(counts.sum()), n_rows)
+    bits[:] = 0
     for column, start, count in zip(codes, first, counts, strict=True):
         packed = np.packbits(column == np.arange(count, dtype=np.uint16)[:, None], axis=1)
         bits.view(np.uint8)[start : start + count, : packed.shape[1]] = packed

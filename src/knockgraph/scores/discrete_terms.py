@@ -19,14 +19,16 @@ as_int: Any = np.int64
 _SET = np.dtype([("key", np.uint64), ("total", np.float64)])
 
 _SLOTS, _COUNTS = 509, 2048
-_ALPHA, _LOG_GAMMA = _COUNTS, _COUNTS + 1
+_ALPHA, _LOG_GAMMA = _SLOTS, _SLOTS + 1
 _GRAIN = 2.0**32
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
 
 def new_terms() -> Floats:
-    """A line per pseudo-count: the terms of small counts as they are met, then it and its ln Γ."""
-    return np.zeros((_SLOTS, _COUNTS + 2))
+    """A line per slot for the terms of small counts; then each slot's pseudo-count and its ln Γ."""
+    terms = np.empty((_SLOTS + 2, _COUNTS))
+    terms[_ALPHA] = 0
+    return terms
 
 
 def new_set_totals(nodes: int) -> NDArray[np.void]:
@@ -73,11 +75,12 @@ def sum_terms(
     further on unless that is 0. Terms are rounded so that adding them is exact: neither the order
     of the cells nor that of the parents changes the sum, and equivalent DAGs tie exactly.
     """
-    known = terms[scramble(np.float64(alpha).view(np.uint64)) % np.uint64(_SLOTS)]
-    if known[_ALPHA] != alpha:
+    slot = scramble(np.float64(alpha).view(np.uint64)) % np.uint64(_SLOTS)
+    known = terms[slot]
+    if terms[_ALPHA, slot] != alpha:
         for n in range(_COUNTS):
             known[n] = math.nan
-        known[_ALPHA], known[_LOG_GAMMA] = alpha, _log_gamma(abs(alpha))
+        terms[_ALPHA, slot], terms[_LOG_GAMMA, slot] = alpha, _log_gamma(abs(alpha))
     total, start = 0.0, 0
     while start < len(counts):
         n = 0
@@ -91,7 +94,7 @@ def sum_terms(
             if alpha < 0:
                 term = n * math.log(max(n, 1))
             elif alpha < 1e4:
-                term = _log_gamma(alpha + n) - known[_LOG_GAMMA]
+                term = _log_gamma(alpha + n) - terms[_LOG_GAMMA, slot]
             else:
                 term = log_rising(alpha, n)
             term = np.rint(term * _GRAIN) / _GRAIN

@@ -28,10 +28,15 @@ def untestable_pairs(data: Dataset) -> tuple[NDArray[np.bool_], tuple[str, ...]]
 
 def allowed_arrows(data: Dataset) -> NDArray[np.bool_]:
     """``allowed[parent, child]``: both vary, they are seen together, and the child is measured."""
-    varies = np.fmax.reduce(data.values) > np.fmin.reduce(data.values)
+    varies = _varies(data.values[:100])  # which settles most columns
+    varies[~varies] = _varies(data.values[:, ~varies])
     usable = np.append(varies, ~data.targeted[:, len(varies) :].all(axis=0))
     usable &= ~np.isin(data.nodes, data.inert)
     allowed = np.outer(usable, usable) & ~untestable_pairs(data)[0]
     allowed[:, len(data.variables) :] = False
     np.fill_diagonal(allowed, False)
     return allowed
+
+
+def _varies(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.fmax.reduce(values) > np.fmin.reduce(values)
