@@ -70,5 +70,5 @@ def test_too_many_nodes_are_refused_with_the_estimate(method, genes, message):
 
 def test_too_slow_a_search_is_refused_with_the_estimate(monkeypatch):
     monkeypatch.setattr("knockgraph.searches.exact.MOST_HOURS", 1e-6)
-    with pytest.raises(kg.InputError, match="10,485,760 families.*hours.*max_parents"):
+    with pytest.raises(kg.InputError, match=r"10,485,760 families.*hours.*max_parents"):
         kg.search(problem("continuous", 20), "exact", "bge")

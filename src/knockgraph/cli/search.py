@@ -1,7 +1,7 @@
 """``knockgraph search``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -45,7 +45,9 @@ def search(
     if out is not None:
         check_file(out, inputs=inputs, signature=HEADER)
     testing = {"alpha": alpha, "test": test, "depth": depth}
-    options = model.as_keywords() | {k: v for k, v in testing.items() if v is not None}
+    options: dict[str, Any] = model.as_keywords() | {
+        k: v for k, v in testing.items() if v is not None
+    }
 
     from knockgraph.searches import api
     from knockgraph.tables.writing import csv_text

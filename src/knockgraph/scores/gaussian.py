@@ -180,9 +180,9 @@ class _Gaussian(Score):
             self._groups["last_term"][g] = len(terms)
 
     def _cautions(self, data: Dataset, always_targeted: list[int]) -> list[str]:
-        constant = np.flatnonzero(self._moments.scatter.diagonal() <= self._nodes["floor"])
+        constant = np.flatnonzero(self._moments.scatter.diagonal() <= self._nodes["floor"]).tolist()
         parentless = [k for k in always_targeted if not self.allowed[:, k].any()]
-        sentences = {
+        sentences: dict[str, list[int]] = {
             "Left isolated, as they never vary": [
                 k for k in constant if self.nodes[k] not in data.inert
             ],

@@ -35,13 +35,13 @@ NODE = np.dtype(
     [
         ("floor", "f8"),  # a sum of squares below this is rounding error
         ("rows", "f8"),
-        ("mean", "i4"),  # a row of `means`: that of the untargeted rows
-        ("term", "i4"),
-        ("first_group", "i4"),
-        ("last_group", "i4"),
+        ("mean", "i8"),  # a row of `means`: that of the untargeted rows
+        ("term", "i8"),
+        ("first_group", "i8"),
+        ("last_group", "i8"),
     ]
 )
-GROUP = np.dtype([("offset", "i8"), ("rows", "i8"), ("first_term", "i4"), ("last_term", "i4")])
+GROUP = np.dtype([("offset", "i8"), ("rows", "i8"), ("first_term", "i8"), ("last_term", "i8")])
 TERM = np.dtype(
     [
         ("untargeted", "f8"),  # 1 if R includes the untargeted rows, else 0
@@ -72,14 +72,14 @@ class Regressions(NamedTuple):
 
 
 @lean_kernel
-def _gather(matrix: Floats, start: int, width: int, at: Indices, k: int, out: Floats) -> None:
+def _gather(matrix: Floats, width: int, at: Indices, k: int, out: Floats) -> None:
     """Copy the family's rows, and the diagonal, from a flattened square matrix."""
     for i in range(k + 1):
-        row = start + at[i] * width
+        row = at[i] * width
         for j in range(i, len(at)):
             out[i, j] = matrix[row + at[j]]
     for j in range(k + 1, len(at)):
-        out[SQUARES, j] = matrix[start + at[j] * (width + 1)]
+        out[SQUARES, j] = matrix[at[j] * (width + 1)]
 
 
 @vector_kernel
@@ -119,11 +119,11 @@ def _load(state: Regressions, child: int, k: int, n: int) -> None:
     """Fill the blocks of the child's groups, and take them from that of the untargeted rows."""
     node, at, width = state.nodes[child], state.columns[:n], len(state.nodes)
     rest = state.blocks[UNTARGETED]
-    _gather(state.scatter, np.int64(0), width, at, k, rest)
+    _gather(state.scatter, width, at, k, rest)
     for index in range(node.first_group, node.last_group):
         group, own = state.groups[index], state.blocks[FIRST_GROUP + index - node.first_group]
         if group.rows >= width:
-            _gather(state.store, group.offset, width, at, k, own)
+            _gather(state.store[group.offset :], width, at, k, own)
         else:
             _multiply(state.store, group.offset, group.rows, at, k, own)
         for j in range(n):
@@ -151,9 +151,9 @@ def _eliminate(work: Floats, nodes: NDArray[np.void], at: Indices, k: int, n: in
 
 
 @lean_kernel
-def _term(state: Regressions, index: int, block: int, k: int, n: int) -> None:
+def _term(state: Regressions, index: int, own: Floats, k: int, n: int) -> None:
     """Put a term in the work block's value row: per candidate, or in column k if there is none."""
-    term, work, own, at = state.terms[index], state.blocks[WORK], state.blocks[block], state.columns
+    term, work, at = state.terms[index], state.blocks[WORK], state.columns
     if term.power == 0:
         for j in range(k, n):
             work[VALUE, j] = term.constants[k + (j > k)]
@@ -195,7 +195,7 @@ def _score(state: Regressions, child: int, k: int, n: int) -> None:
     """Score the first ``n`` of ``columns`` into the untargeted block's value row."""
     node, blocks, first = state.nodes[child], state.blocks, k + (n > k + 1)
     _load(state, child, k, n)
-    _term(state, np.int64(node.term), np.int64(UNTARGETED), k, n)
+    _term(state, node.term, blocks[UNTARGETED], k, n)
     for j in range(first, n):
         blocks[UNTARGETED, VALUE, j] = blocks[WORK, VALUE, j]
     count = 0
@@ -203,8 +203,8 @@ def _score(state: Regressions, child: int, k: int, n: int) -> None:
         group, block = state.groups[index], FIRST_GROUP + index - node.first_group
         for j in range(first, n):
             blocks[block, VALUE, j] = -math.inf if group.last_term > group.first_term else 0.0
-        for term in range(np.int64(group.first_term), group.last_term):
-            _term(state, term, block, k, n)
+        for term in range(group.first_term, group.last_term):
+            _term(state, term, blocks[block], k, n)
             for j in range(first, n):
                 # A pooled fit covers the untargeted rows too, which are counted once.
                 value = blocks[WORK, VALUE, j]

@@ -5,16 +5,19 @@ every level of calls above it. A handle holds only addresses: that of a state, a
 functions that score with it. It is a registered state itself, so kernels use it like any other.
 """
 
+# An intrinsic is called without its first parameter, which Numba supplies.
+# mypy: disable-error-code="call-arg"
+
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
@@ -44,7 +47,7 @@ class Scorer:
 
 def new_scorer(score: Score) -> Scorer:
     state = score.new_state()
-    if numba.config.DISABLE_JIT:
+    if not is_jitted(_place):
         return Scorer(state, None)
     memory = np.zeros(_STATE_WORDS, dtype=np.int64)
     _place(memory.ctypes.data, state)
@@ -55,10 +58,12 @@ def new_scorer(score: Score) -> Scorer:
 @cache
 def _c_functions(state_type: Any) -> list[Any]:
     """Each takes pointers to the state and to its other arguments. The cache keeps them alive."""
-    functions = []
+    functions, compile_for_c = [], cast(Any, numba.cfunc)
     for function, arguments in ((_family_at, _FAMILY), (_additions_at, _ADDITIONS)):
         signature = types.float64(types.CPointer(state_type), types.CPointer(arguments))
-        functions.append(numba.cfunc(signature, cache=True, _nrt=False)(function.py_func))
+        functions.append(
+            compile_for_c(signature, cache=True, _nrt=False)(cast(Any, function).py_func)
+        )
     return functions
 
 

@@ -35,6 +35,9 @@ class _Cooling(OrderWalk):
     def _repair_reach(self, arrays: Arrays) -> int:
         return super()._repair_reach(arrays) if arrays["stage"]["round"][0] > STAGES else 0
 
+    def _share_done(self, rounds: int) -> float:
+        return rounds / (max(rounds, STAGES) + 2)
+
     def _next_task(self, arrays: Arrays) -> int:
         stage = arrays["stage"][0]
         if stage["task"] == REFIT and 0 < stage["round"] < STAGES:

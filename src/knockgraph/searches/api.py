@@ -41,7 +41,11 @@ class Automatic(OrderSearch):
 
 METHODS: dict[str, type[Method]] = {
     "auto": Automatic,
-    **{kind.name: kind for kind in (Exhaustive, Exact, HillClimbing, Annealing, OrderSearch)},
+    "exhaustive": Exhaustive,
+    "exact": Exact,
+    "hill-climb": HillClimbing,
+    "anneal": Annealing,
+    "order": OrderSearch,
 }
 
 
@@ -103,10 +107,11 @@ def search(
     seed, threads
         The same seed gives the same graph, with any number of threads.
     **options
-        Prior knowledge (``required``, ``forbidden``, ``tiers``, ``max_parents``, ``edge_prior``),
-        the method's options (``restarts``, ``patience``, ``tabu``, ``sweeps``, ``temperature``,
-        ``alpha``, ``test``, ``depth``), the score's (``ess``, ``push``, ``penalty``, ``standardise``),
-        and how to run (``time_limit``, ``checkpoint``, ``progress``, ``executor``).
+        - Prior knowledge: ``required``, ``forbidden``, ``tiers``, ``max_parents``, ``edge_prior``.
+        - The method's: ``restarts``, ``patience``, ``tabu``, ``sweeps``, ``temperature``; for
+          tests ``alpha``, ``test``, ``depth``.
+        - The score's: ``ess``, ``push``, ``penalty``, ``standardise``, ``genes``, ``transform``.
+        - How to run: ``time_limit``, ``checkpoint``, ``progress``, ``executor``.
 
     Returns
     -------

@@ -15,7 +15,7 @@ from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
 from knockgraph.scores.handle import Scorer, new_scorer
 from knockgraph.scores.prior_state import Prior
-from knockgraph.searches.problem import Floats, Problem
+from knockgraph.searches.problem import Floats, Problem, wide
 from knockgraph.searches.result import StoppedBy
 from knockgraph.searches.walks import Arrays, Restarting, Strategy
 
@@ -36,7 +36,7 @@ class _Neighbours(NamedTuple):
 def _rescore(
     state: State, prior: Prior, ranked: Indices, is_parent: Matrix, near: _Neighbours, child: int
 ) -> None:
-    node, size = np.int64(ranked[child]), len(ranked)
+    node, size = wide(ranked[child]), len(ranked)
     members, others, ranks = np.empty(size, np.int32), np.empty(size, np.int32), near.parents[child]
     count, free, odds = 0, 0, 0.0
     for other in range(size):
@@ -102,7 +102,7 @@ def _best_move(
         toggles = size if near.best_gains[child] > best[3] + tolerance else 0
         for k in range(toggles + len(own)):
             reverse = k >= toggles
-            parent = np.int64(own[k - toggles]) if reverse else k
+            parent = wide(own[k - toggles]) if reverse else k
             gain = near.gains[child, parent] + (near.gains[parent, child] if reverse else 0.0)
             if not gain > best[3] + tolerance:
                 continue

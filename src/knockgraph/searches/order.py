@@ -36,6 +36,8 @@ RESTART_CANDIDATES = 16
 KICKS_PER_NODE = 4
 FEWEST_KICKS = 100
 LONGEST_KICK = 4
+IDLE_GAIN_PER_ARROW = 1e-3
+"""A large graph can always be polished a little. A round that gains less counts as idle."""
 
 _STAGE = np.dtype(
     [
@@ -48,6 +50,7 @@ _STAGE = np.dtype(
     ]
 )
 _DONE = -1
+_NEXT_TASK = {KICK: SCREEN, SCREEN: INTRODUCE, INTRODUCE: REFIT, REFIT: REINSERT}
 
 
 class _Scratch(NamedTuple):
@@ -69,7 +72,7 @@ class OrderWalk(Strategy):
         order = self._first_order(walk)
         nodes = np.zeros(size, families.NODE)
         nodes["position"][order] = np.arange(size)
-        arrays = {
+        arrays: Arrays = {
             "order": order,
             "nodes": nodes,
             "lists": np.zeros(size, families.LIST),
@@ -113,9 +116,8 @@ class OrderWalk(Strategy):
         return order
 
     def _first_order(self, walk: int) -> Indices:
-        order = (
-            self.random(walk).permutation(self.problem.ranked) if walk else self._chained_order()
-        )
+        ranked = self.problem.ranked
+        order = self.random(walk).permutation(ranked) if walk else self._chained_order()
         required = self.problem.prior.required
         return order[topological_order(required[np.ix_(order, order)])] if required.any() else order
 
@@ -140,25 +142,21 @@ class OrderWalk(Strategy):
     def step(self, arrays: Arrays, scratch: _Scratch, work: int) -> float:
         stage, ranked = arrays["stage"][0], self.problem.ranked
         task, cursor = int(stage["task"]), int(stage["cursor"])
-        todo = arrays["draws"] if task == KICK else ranked
-        part = todo[cursor : cursor + work]
+        handle, at, part = scratch.scorer.handle, scratch.at, slice(cursor, cursor + work)
         if task == KICK:
             kick(
-                scratch.scorer.handle,
-                scratch.at,
-                ranked,
-                scratch.saved,
-                part,
-                self._repair_reach(arrays),
+                handle, at, ranked, scratch.saved, arrays["draws"][part], self._repair_reach(arrays)
             )
         else:
-            visit(
-                scratch.scorer.handle, scratch.at, self.problem.prior.log_odds, ranked, task, part
-            )
-        stage["cursor"] += work
-        if stage["cursor"] >= len(todo):
+            visit(handle, at, self.problem.prior.log_odds, ranked, task, ranked[part])
+        stage["cursor"] = part.stop
+        if part.stop >= len(arrays["draws"] if task == KICK else ranked):
             stage["task"], stage["cursor"] = self._next_task(arrays), 0
-        return 1.0 if stage["task"] == _DONE else 1 - 0.9 * 0.7 ** int(stage["round"]) - 1e-3
+        return 1.0 if stage["task"] == _DONE else self._share_done(int(stage["round"]))
+
+    def _share_done(self, rounds: int) -> float:
+        """A guess, as the number of rounds is not known beforehand."""
+        return rounds / (rounds + 2)
 
     def _repair_reach(self, arrays: Arrays) -> int:
         """Repairs are many, so they give up sooner than a pass over the nodes does."""
@@ -167,9 +165,7 @@ class OrderWalk(Strategy):
     def _next_task(self, arrays: Arrays) -> int:
         stage, nodes = arrays["stage"][0], arrays["nodes"]
         if stage["task"] != REINSERT:
-            return {KICK: SCREEN, SCREEN: INTRODUCE, INTRODUCE: REFIT, REFIT: REINSERT}[
-                stage["task"]
-            ]
+            return _NEXT_TASK[stage["task"]]
         if nodes["dirty"].any():
             return REINSERT
         if (arrays["lists"]["screened"] != nodes["parents"]).any():
@@ -179,7 +175,8 @@ class OrderWalk(Strategy):
     def _next_round(self, arrays: Arrays) -> int:
         stage, nodes = arrays["stage"][0], arrays["nodes"]
         score = nodes["value"].sum()
-        improved = score > stage["score"] + 100 * self.problem.tolerance
+        arrows = int(np.bitwise_count(nodes["parents"].view(np.uint64)).sum())
+        improved = score > stage["score"] + self.problem.tolerance + IDLE_GAIN_PER_ARROW * arrows
         stage["idle_rounds"] = 0 if improved else stage["idle_rounds"] + 1
         stage["score"] = score
         if stage["idle_rounds"] >= self.patience:
@@ -201,7 +198,7 @@ class OrderWalk(Strategy):
         child, bit = np.nonzero((nodes["parents"][:, None] >> np.arange(SHORTLIST)) & 1)
         has_edge = np.zeros((len(nodes), len(nodes)), dtype=bool)
         has_edge[arrays["lists"]["candidates"][child, bit], child] = True
-        return max(float(nodes["value"].sum()), -1e300), has_edge
+        return float(nodes["value"].sum()), has_edge
 
 
 @dataclass(frozen=True, kw_only=True)

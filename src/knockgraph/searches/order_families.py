@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from knockgraph.compiled import lean_kernel
 from knockgraph.scores.dispatch import Indices, State, family_score, score_additions
+from knockgraph.searches.problem import Floats, wide
 
-Floats = NDArray[np.float64]
 Records = NDArray[np.void]
 
 SHORTLIST = 64
@@ -273,8 +273,8 @@ def _shortlist_best(
                 best, best_gain = k, at.values[k]
         if best >= 0:
             at.values[best] = 0
-            offer(at, log_odds, child, np.int64(candidates[best]))
-            offer(at, log_odds, np.int64(candidates[best]), child)
+            offer(at, log_odds, child, wide(candidates[best]))
+            offer(at, log_odds, wide(candidates[best]), child)
 
 
 @lean_kernel
@@ -283,12 +283,12 @@ def introduce(at: Ordering, log_odds: Floats, child: int) -> None:
     parents, grandparents = at.indices, at.indices[SHORTLIST:]
     count = list_members(at.lists, child, at.nodes[child].parents, parents)
     for k in range(count):
-        parent = np.int64(parents[k])
+        parent = wide(parents[k])
         offer(at, log_odds, parent, child)
         for other in parents[:count]:
-            offer(at, log_odds, parent, np.int64(other))
+            offer(at, log_odds, parent, wide(other))
         for g in range(list_members(at.lists, parent, at.nodes[parent].parents, grandparents)):
-            offer(at, log_odds, child, np.int64(grandparents[g]))
+            offer(at, log_odds, child, wide(grandparents[g]))
 
 
 @lean_kernel

@@ -2,13 +2,10 @@
 
 import math
 
-import numpy as np
-
 from knockgraph.compiled import lean_kernel
 from knockgraph.scores.dispatch import Indices, State
 from knockgraph.searches.order_families import (
     SHORTLIST,
-    Floats,
     Ordering,
     Records,
     assign,
@@ -17,11 +14,19 @@ from knockgraph.searches.order_families import (
     screen,
     settle,
 )
+from knockgraph.searches.problem import Floats, wide
 
 SCREEN, INTRODUCE, REFIT, REINSERT, KICK = range(5)
 
 DRAWS_PER_CHANGE = 3
 REACH = 2
+"""A pass over the nodes slides each one until so many swaps in a row have lowered the score."""
+
+_ON_A_PARENT = 0.7
+"""The share of changes that concern a parent, and not another candidate."""
+
+_WITHOUT_REORDERING = 0.2
+"""The share of those that drop the parent, and do not reverse its arrow."""
 
 
 @lean_kernel
@@ -42,11 +47,11 @@ def _slide(state: State, at: Ordering, moved: int, stop: int, reach: int) -> tup
     way. A swap touches two families, and only if one of the nodes is on the other's shortlist.
     """
     node, commit = at.nodes[moved], reach == 0
-    start, parents, before, value = np.int64(node.position), node.parents, node.before, node.value
+    start, parents, before, value = wide(node.position), node.parents, node.before, node.value
     step = 1 if stop > start else -1
     best, best_gain, gain, setbacks = start, 0.0, 0.0, 0
     for position in range(start + step, stop + step, step):
-        passed = np.int64(at.order[position])
+        passed = wide(at.order[position])
         if commit:
             at.order[position - step], at.nodes[passed].position = passed, position - step
         own_bit, other_bit = at.bits[moved, passed, 0], at.bits[moved, passed, 1]
@@ -79,6 +84,7 @@ def _slide(state: State, at: Ordering, moved: int, stop: int, reach: int) -> tup
 @lean_kernel
 def _reinsert(state: State, at: Ordering, moved: int, reach: int) -> bool:
     """Move a node to the best position for it, and say whether that is a new one."""
+    # Two trials and the move share one call, so that it is compiled in once.
     best, best_gain = -1, 0.0
     for attempt in range(3):
         stop = (0, len(at.order) - 1, best)[attempt]
@@ -102,7 +108,7 @@ def _tuck(at: Ordering, first: int, last: int) -> None:
         leading[position], stretch[position] = position == last, at.order[position]
     for position in range(last, first, -1):
         if leading[position]:
-            child = np.int64(stretch[position])
+            child = wide(stretch[position])
             for k in range(list_members(at.lists, child, at.nodes[child].parents, parents)):
                 place = at.nodes[parents[k]].position
                 leading[place] = place > first
@@ -126,13 +132,13 @@ def _earlier(at: Ordering, child: int) -> int:
 def _kick(state: State, at: Ordering, child: int, draw: Floats) -> int:
     """Change how a node stands to a random candidate of its own, and return that candidate."""
     node, own = at.nodes[child], at.lists[child]
-    among = node.parents if node.parents and draw[0] < 0.7 else ~node.parents
+    among = node.parents if node.parents and draw[0] < _ON_A_PARENT else ~node.parents
     count = list_members(at.lists, child, among & ~own.required, at.indices)
     if count == 0:
         return child
-    other = np.int64(at.indices[int(draw[1] * count)])
-    first, last = np.int64(at.nodes[other].position), np.int64(node.position)
-    if first < last and (draw[2] < 0.2 or among != node.parents):
+    other = wide(at.indices[int(draw[1] * count)])
+    first, last = wide(at.nodes[other].position), wide(node.position)
+    if first < last and (draw[2] < _WITHOUT_REORDERING or among != node.parents):
         flipped = 1 << at.bits[child, other, 0]
         free = node.before & ~own.required
         parents, _ = settle(state, at, child, node.parents ^ flipped, free & ~flipped)
@@ -142,7 +148,7 @@ def _kick(state: State, at: Ordering, child: int, draw: Floats) -> int:
     first, last = min(first, last), max(first, last)
     _tuck(at, first, last)
     for position in range(first, last + 1):
-        member = np.int64(at.order[position])
+        member = wide(at.order[position])
         before = _earlier(at, member)
         if before != at.nodes[member].before:
             parents, value = _refit(state, at, member, at.nodes[member].parents, before)
@@ -171,7 +177,7 @@ def kick(
     for row in range(len(draws)):
         for k in range(len(saved)):
             saved[k] = at.nodes[k]
-        node = np.int64(at.order[int(draws[row, 0] * len(saved))])
+        node = wide(at.order[int(draws[row, 0] * len(saved))])
         for start in range(1, draws.shape[1] - 1, DRAWS_PER_CHANGE):
             if _change(at.nodes, saved) > -math.inf:
                 node = _kick(state, at, node, draws[row, start:])
@@ -180,7 +186,7 @@ def kick(
             moving = False
             for moved in ranked:
                 if at.nodes[moved].dirty:
-                    moving |= _reinsert(state, at, np.int64(moved), reach)
+                    moving |= _reinsert(state, at, wide(moved), reach)
         if not _change(at.nodes, saved) > draws[row, -1] - at.tolerance:
             for k in range(len(saved)):
                 at.nodes[k] = saved[k]
@@ -193,7 +199,7 @@ def visit(
 ) -> None:
     """Do one of the tasks other than KICK to each of these nodes that needs it."""
     for k in range(len(nodes)):
-        child = np.int64(nodes[k])
+        child = wide(nodes[k])
         node = at.nodes[child]
         if task == SCREEN and at.lists[child].screened != node.parents:
             screen(state, at, log_odds, ranked, child)
@@ -203,4 +209,4 @@ def visit(
             parents, value = _refit(state, at, child, node.parents, node.before)
             assign(at, child, parents, value, node.before)
         elif task == REINSERT and node.dirty:
-            _reinsert(state, at, child, np.int64(REACH))
+            _reinsert(state, at, child, wide(REACH))

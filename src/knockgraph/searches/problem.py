@@ -1,10 +1,10 @@
 """What every search starts from, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from knockgraph.scores.prior_state import Prior
 from knockgraph.searches.result import StoppedBy
 
 Floats = NDArray[np.float64]
+
+wide = cast(Callable[[Any], int], np.int64)
+"""Makes an index 64 bits wide in a kernel, whose callees would be compiled for each width."""
 
 _FAMILIES_PER_TASK = 20_000
 
@@ -93,7 +96,9 @@ def pose(score: Score, prior: Prior, run: Run) -> Problem:
         run.report("Comparing pairs", batch.stop, size)
         if run.out_of_time():
             break
-    ranked = np.lexsort((score.nodes, _rounded(alone), _rounded(strength))).astype(np.int32)
+    ranked = np.lexsort((np.array(score.nodes), _rounded(alone), _rounded(strength))).astype(
+        np.int32
+    )
     return Problem(score, prior, ranked, gains, 1e-6 + 1e-11 * float(np.abs(alone).max()))
 
 

@@ -113,7 +113,7 @@ class _Progress:
         self.ended += 1
         if walk.arrays is not None:
             score, has_edge = self.strategy.best(walk.arrays)
-            if score > self.score + self.strategy.problem.tolerance:
+            if self.score == -math.inf or score > self.score + self.strategy.problem.tolerance:
                 self.score, self.has_edge = score, has_edge
 
 
