@@ -57,8 +57,9 @@ def perturbation_table(
     }
     records = []
     for row, condition in enumerate(np.flatnonzero(data.targeted.any(axis=1)).tolist()):
-        others = (changes.q_value[row] <= FDR) & ~data.targeted[condition, : len(position)]
-        acts = bool((others & (screen.responses.probability[condition] > SURE)).any())
+        untargeted = ~data.targeted[condition, : len(position)]
+        others = (changes.q_value[row] <= FDR) & untargeted
+        acts = bool((screen.responses.probability[condition] > SURE)[untargeted].any())
         for target in data.conditions[condition].targets:
             record = {
                 "condition": data.conditions[condition].label,
