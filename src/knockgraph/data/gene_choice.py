@@ -1,6 +1,6 @@
 """Which genes of a whole transcriptome to learn a network on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from knockgraph.options import whole
 ALL_GENES_UP_TO = 2000
 RESPONDERS_KEPT = 300
 
-Genes = int | str | Sequence[str] | None
+Genes = int | str | Iterable[str] | None
 
 
 def choose_genes(data: Dataset, genes: Genes, scaling: Scaling | None) -> Dataset:
@@ -26,7 +26,7 @@ def choose_genes(data: Dataset, genes: Genes, scaling: Scaling | None) -> Datase
     if genes is None:
         genes = size if size <= ALL_GENES_UP_TO else RESPONDERS_KEPT
     keep = data.targeted[:, :size].any(axis=0)
-    if isinstance(genes, int | float | np.number):
+    if not isinstance(genes, Iterable):
         others = whole("genes", genes)
         if others >= size - keep.sum():
             return data

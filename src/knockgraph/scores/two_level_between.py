@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.moments import Floats
+from knockgraph.scores.neighbours import slopes
 from knockgraph.scores.screen import NONLINEARITY, SURE, Screen, clean_hits
 
 MOST_LISTED = 32
@@ -152,12 +153,27 @@ def _promises_broken(data: Dataset, screen: Screen) -> Floats:
     responses, against = screen.responses, np.zeros_like(screen.passive_slopes)
     for condition, gene in clean_hits(data, responses):
         shift, variance = responses.shift[condition], responses.variance[condition]
-        promised = screen.passive_slopes[gene] * shift[gene]
+        promised = _promised_slopes(screen, condition, gene) * shift[gene]
         spread = variance + (NONLINEARITY * promised) ** 2
         spread += shift[gene] ** 2 / max(screen.covariation.rows, 1)
         misfit = (shift - promised) ** 2 / spread + np.log(spread / variance)
         against[:, gene] += (misfit - shift**2 / variance) / 2 * (promised**2 > 4 * spread)
     return against
+
+
+def _promised_slopes(screen: Screen, condition: int, gene: int) -> Floats:
+    """The gene's passive slopes, less what its neighbours upstream account for.
+
+    A true arrow whose effect is cancelled along other paths may still covary through those.
+    """
+    covariance, near = screen.covariation.covariance, screen.covariation.neighbours[gene]
+    unmoved = [other for other in near if screen.responses.probability[condition, other] < SURE]
+    promised = screen.passive_slopes[gene].copy()
+    for other in unmoved:
+        adjusted = slopes(covariance, other, [gene, *(k for k in unmoved if k != other)])[0]
+        marginal = covariance[gene, other] / covariance[gene, gene]
+        promised[other] *= np.clip(adjusted / marginal, 0, 1) if marginal else 0
+    return promised
 
 
 def _silence(data: Dataset, screen: Screen, responded: Floats) -> Floats:
@@ -181,4 +197,6 @@ def _silence(data: Dataset, screen: Screen, responded: Floats) -> Floats:
     power = np.minimum(own.max(axis=0) / CLEAR_HIT**2, 1)
     for gene, near in enumerate(screen.covariation.neighbours):
         cost[gene, near] *= power[near]
+    # Reliable covariation exposes a stand-in by itself.
+    cost[:, :genes] *= min(2 * (1 - screen.typical_reliability), 1)
     return cost
