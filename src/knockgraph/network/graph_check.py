@@ -56,7 +56,7 @@ class GraphCheck:
             f"{verdict if abs(gap) >= 0.05 else 'the same as'} the learned graph's "
             f"{self.learned.log_score:,.1f}.\n"
             f"Of the {len(self.independences):,} independences that it implies, "
-            f"{len(self.failed):,} fail at a false discovery rate of {self.fdr:g}."
+            f"the data reject {len(self.failed):,} at a false discovery rate of {self.fdr:g}."
         )
 
     __repr__ = summary
