@@ -121,7 +121,8 @@ class _Progress:
 class Restarting(Method):
     """A local search, followed by ``restarts`` more from random starts; the best is kept.
 
-    By default there are two for each node short of 20: small graphs cost little to search again.
+    Small graphs cost little to search again, so by default there are two per node up to 15 nodes,
+    falling to none at 20.
     ``fewest_restarts`` is a floor under that default, and is not a user's option.
     """
 
@@ -133,10 +134,10 @@ class Restarting(Method):
             whole("restarts", self.restarts)
 
     def walk(self, strategy: Strategy, run: Run) -> tuple[Matrix, StoppedBy]:
-        usual = max(2 * (20 - len(strategy.problem.ranked)), self.fewest_restarts)
-        return _run_walks(
-            strategy, 1 + (usual if self.restarts is None else self.restarts), run, self
-        )
+        nodes = len(strategy.problem.ranked)
+        usual = max(min(2 * nodes, 6 * (20 - nodes)), self.fewest_restarts)
+        restarts = usual if self.restarts is None else self.restarts
+        return _run_walks(strategy, 1 + restarts, run, self)
 
 
 def _run_walks(
