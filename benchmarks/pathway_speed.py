@@ -1,7 +1,8 @@
 """One REML fit beside nlme, and the default fit, at 1,000 samples and 200 genes.
 
 Run as ``python -m benchmarks.pathway_speed``. The comparison needs Rscript with nlme. Our times
-are of the whole call, from a DataFrame and a list of edges; nlme is handed its finished design.
+are of the whole call, from a DataFrame and a list of edges, but for "its numerics", which is handed
+the same finished design as nlme.
 """
 
 import shutil
@@ -15,6 +16,11 @@ import numpy as np
 import knockgraph as kg
 from benchmarks.pathway_simulation import expression, random_pathway, smooth_effects
 from knockgraph.pathway import laplacian
+from knockgraph.pathway.dependence import Covariance, RandomParts
+from knockgraph.pathway.design import Design, Root
+from knockgraph.pathway.gaussian import GaussianModel
+from knockgraph.pathway.problem import Clusters
+from knockgraph.running import one_blas_thread
 
 NLME = """
 library(nlme)
@@ -45,6 +51,14 @@ def time_nlme(y, random_design):
     return map(float, output.stdout.split())
 
 
+def fit_finished_design(y, random_design):
+    n, p = random_design.shape
+    design = Design(y, np.ones((n, 1)), ("intercept",), random_design, np.eye(1 + p, 1), 1)
+    independent = Covariance(Clusters(), RandomParts((), None, ()), np.zeros(0))
+    with one_blas_thread:
+        return GaussianModel(design, independent).maximum(Root(np.eye(p))).loglik
+
+
 def study(samples=1000, genes=200):
     rng = np.random.default_rng(0)
     edges = random_pathway(genes, rng)
@@ -59,12 +73,14 @@ def study(samples=1000, genes=200):
 
 def main():
     table, edges, random_design = study()
-    ours, fit = best_time(lambda: kg.fit_pathway(table, edges, model="proper", threads=1), 10)
+    ours, fit = best_time(lambda: kg.fit_pathway(table, edges, model="proper", threads=1), 30)
     print(f"one REML fit    {ours:7.3f} s   log-likelihood {fit.loglik:.5f}")
+    core, loglik = best_time(lambda: fit_finished_design(table["y"].to_numpy(), random_design), 30)
+    print(f"  its numerics  {core:7.3f} s   log-likelihood {loglik:.5f}")
     if shutil.which("Rscript"):
         theirs, loglik = time_nlme(table["y"], random_design)
         print(f"nlme            {theirs:7.3f} s   log-likelihood {loglik:.5f}", end="   ")
-        print(f"{theirs / ours:.0f} times as long")
+        print(f"{theirs / ours:.0f} and {theirs / core:.0f} times as long")
     for label, options in {
         "default": {},
         "default, 1 core": {"threads": 1},

@@ -120,6 +120,10 @@ def independent_columns(fixed: Array) -> list[int]:
     return kept
 
 
+def _squared_lengths(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
 class Projection:
     """A design with X projected out of C, and the products that all cells share.
 
@@ -134,7 +138,8 @@ class Projection:
         self.log_det = 2 * float(np.log(np.abs(np.diag(triangle))).sum())
         self.fixed_loadings = solve_triangular(triangle, design.placement.T, trans="T").T
         self.overlap = self.basis.T @ design.terms * project
-        self.terms = design.terms - self.basis @ self.overlap
+        self.terms = np.dot(-self.overlap.T, self.basis.T).T
+        self.terms += design.terms
         self._products: dict[tuple[int, int, bool], Array] = {}
 
     def residuals(self, responses: Array) -> Array:
@@ -150,7 +155,7 @@ class Projection:
 
     def coefficients(self, theta: Array) -> Array:
         """What columns of θ do to the coefficients, X taking back its part of Cθ."""
-        change = -self.fixed_loadings @ (self.overlap[:, : len(theta)] @ theta)
+        change = np.dot(-self.fixed_loadings, self.overlap[:, : len(theta)] @ theta)
         change[self.design.first_gene :][: len(theta)] += theta
         return change
 
@@ -198,9 +203,9 @@ class Spectrum:
     def unseen(self) -> Array:
         """The part of each coefficient's prior variance, at τ = 1, that no data reduce."""
         projection, root, p = self.projection, self.root, len(self.root.genes)
-        prior = np.square(root.scale * projection.coefficients(root.genes)).sum(axis=1)
+        prior = root.scale**2 * _squared_lengths(projection.coefficients(root.genes))
         overlap, loadings = projection.overlap[:, p : self.width], projection.fixed_loadings
         prior += root.edge_sd**2 * (loadings @ (overlap @ overlap.T) * loadings).sum(axis=1)
         prior[projection.design.first_gene + p :] += root.edge_sd**2
-        unseen = prior - np.square(self.loadings).sum(axis=1)
+        unseen = prior - _squared_lengths(self.loadings)
         return np.where(unseen > 1e-12 * prior, unseen, 0.0)

@@ -27,6 +27,7 @@ MAX_LOGIT = 10.0
 
 GRID = np.linspace(-MAX_LOGIT, MAX_LOGIT, 101)
 LOG_PRIOR = log_prior(GRID)
+AT_TOP = (GRID > MAX_LOGIT - 0.5).astype(float)
 
 
 class Responses:
@@ -107,7 +108,7 @@ class GaussianModel:
         ratios = profile.ratios(GRID)
         means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
         log_weights = profile.reml(ratios)[0] + LOG_PRIOR + self._jacobian
-        return mix(log_weights, means, variances, expit(GRID), 1.0 * (GRID > MAX_LOGIT - 0.5), True)
+        return mix(log_weights, means, variances, expit(GRID), AT_TOP, True)
 
     def maximum(self, root: Root) -> Maximum:
         return self._maximum(self._profile(root))

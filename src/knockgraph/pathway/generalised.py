@@ -123,7 +123,7 @@ class GeneralisedModel:
             np.array([likelihood.mean(modes[j]) for j in used]),
             np.array([likelihood.variance(modes[j], taus[j]) for j in used]),
             expit(grid[used]),
-            1.0 * (grid[used] > HIGHEST - 0.5),
+            (grid[used] > HIGHEST - 0.5).astype(float),
             all(modes[j].converged for j in used),
         )
 

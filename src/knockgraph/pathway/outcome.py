@@ -14,6 +14,7 @@ from knockgraph.pathway.records import Covariate
 from knockgraph.pathway.sheet import Column
 from knockgraph.tables.cells import as_text, fold, heading, is_gap
 
+_SHOWN = 5
 _WHOLE = re.compile(r"^(-?\d+)[.,]0+$")
 _EVENTS = {
     *("yes", "y", "true", "t", "case", "cases", "positive", "pos", "affected", "disease"),
@@ -74,7 +75,7 @@ def read_response(
     if column.is_numeric():
         values = column.numbers()
         distinct, codes = np.unique(values, return_inverse=True)
-        levels = [str(value).removesuffix(".0") for value in distinct.tolist()]
+        levels = [as_text(value) for value in distinct[:_SHOWN]]
     else:
         factor = read_factor(column)
         values, levels, codes = None, list(factor.levels), factor.codes
@@ -94,9 +95,9 @@ def read_response(
         return FAMILIES["binomial" if family == "auto" else family], y, outcomes, note
     if values is None or family == "binomial" or event is not None:
         raise InputError(
-            f"The response {column.name!r} has {len(levels)} values ({listing(levels)}), but a "
-            "binary one has two, and any other must be numbers. Recode it, or leave the cells of "
-            "the other samples empty."
+            f"The response {column.name!r} has {codes.max() + 1} values, such as "
+            f"{listing(levels[:_SHOWN])}, but a binary one has two, and any other must be numbers. "
+            "Recode it, or leave the cells of the other samples empty."
         )
     is_count = (values >= 0) & (values % 1 == 0)
     if family == "poisson" and not is_count.all():

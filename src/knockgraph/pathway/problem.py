@@ -88,8 +88,10 @@ class Problem:
         """Each gene's mean and standard deviation. In a fold, one may have too few values."""
         seen = np.isfinite(self.expression)
         count = seen.sum(axis=0)
-        mean = np.where(seen, self.expression, 0).sum(axis=0) / np.maximum(count, 1)
-        centred = np.where(seen, self.expression - mean, 0)
+        centred = np.where(seen, self.expression, 0)
+        mean = centred.sum(axis=0) / np.maximum(count, 1)
+        centred -= mean
+        centred[~seen] = 0
         squares = np.einsum("ij,ij->j", centred, centred)
         sd = np.sqrt(squares / np.maximum(count - 1, 1))
         return mean, np.where(sd > 1e-14 * np.abs(mean), sd, np.inf)

@@ -37,12 +37,20 @@ class Column:
         return [cells[row] for row in self.rows]
 
     def numbers(self) -> Array:
+        cells = self._cells()
+        # A DataFrame's finite floats need no reading, which would cost as much as a small fit.
+        if isinstance(cells, pd.Series) and cells.dtype == np.float64:
+            values = cells.values[self.rows]
+            if np.isfinite(values).all() and self.table.columns.count(self.name) == 1:
+                return values
         return self.table.numbers(self.name)[self.rows]
+
+    def _cells(self) -> Sequence[str] | pd.Series:
+        return self.table.cells[self.table.columns.index(self.name)]
 
     def is_numeric(self) -> bool:
         """Whether it is meant as numbers, which those of a pandas category are not."""
-        cells = self.table.cells[self.table.columns.index(self.name)]
-        is_category = isinstance(getattr(cells, "dtype", None), pd.CategoricalDtype)
+        is_category = isinstance(getattr(self._cells(), "dtype", None), pd.CategoricalDtype)
         return not is_category and self.table.is_numeric(self.name)
 
     def place(self, sample: int) -> str:
@@ -91,7 +99,10 @@ class Sheet:
 
 
 def match_genes(genes: Collection[str], names: Collection[str]) -> dict[str, str]:
-    """The name of each gene that is there: as it is, or but for its case or a prefix like hsa:."""
+    """The name of each gene that is there: as it is, or but for its case or a prefix like hsa:.
+
+    The genes keep their order.
+    """
     present = set(names)
     found = {gene: gene for gene in genes if gene in present}
     if len(found) < len(genes):
@@ -101,7 +112,7 @@ def match_genes(genes: Collection[str], names: Collection[str]) -> dict[str, str
         for gene in genes:
             if gene not in found and len(alike[_gene_key(gene)]) == 1:
                 found[gene] = alike[_gene_key(gene)].pop()
-    return found
+    return {gene: found[gene] for gene in genes if gene in found}
 
 
 def _gene_key(name: str) -> str:

@@ -76,7 +76,9 @@ def wiring_test(problem: Problem, resamples: int, rewirings: int, run: Run) -> S
     question = f"Does its wiring beat {'rewired graphs' if rewirings else 'ridge'}?"
     single = np.eye(len(pathway.genes))
     sums = {pathway.genes[j]: single[j] for j in np.flatnonzero(pathway.parents)}
-    design = build_design(problem, fixed_genes={**sums, "(the other genes)": 1.0 - pathway.parents})
+    design = build_design(
+        problem, fixed_genes={**sums, "(the other genes)": single[~pathway.parents].sum(axis=0)}
+    )
     if problem.family.name == "poisson":
         design = replace(design, y=np.log1p(design.y))
     untestable = Significance("wiring", question, None, None, 0)

@@ -209,17 +209,17 @@ def prepare_study(
         )
     if not columns:
         raise InputError(_nothing_shared(sheet, whole, genes))
-    values = _expression(sheet, columns, lenient, notes)
+    measured, expression = _expression(sheet, columns, lenient, notes)
     if loose := [f"{gene} as {name}" for gene, name in columns.items() if gene != name]:
         notes.append(f"Found under another spelling: {listing(loose, 3)}.")
     warnings = []
-    if unmeasured := [gene for gene in genes if gene not in values]:
+    if unmeasured := [gene for gene in genes if gene not in measured]:
         notes.append(
             f"{len(unmeasured)} of {len(genes)} genes are unmeasured, and only link the others: "
             f"{listing(unmeasured)}."
         )
         warnings += _near_misses([g for g in unmeasured if g not in {*columns, *ignored}], sheet)
-    pathway = build_pathway(graph, values, request.laplacian)
+    pathway = build_pathway(graph, measured, request.laplacian)
     if not pathway.arrows[pathway.measured, -1].any():
         stand_ins = listing(np.array(pathway.genes)[pathway.parents])
         notes.append(f"No parent of the response is measured, so these stand in: {stand_ins}.")
@@ -227,9 +227,7 @@ def prepare_study(
         warnings.append(
             f"The pathway has cycles, such as {route}. The fit holds, but has no causal order."
         )
-    expression = np.array([values[gene] for gene in pathway.genes]).T
-    _check_size(sheet, expression)
-    if len(phenotype.y) * (len(values) + len(pathway.edges)) > MAX_CELLS:
+    if len(phenotype.y) * (len(measured) + len(pathway.edges)) > MAX_CELLS:
         raise InputError(
             f"Samples times genes and edges is past the limit of {MAX_CELLS:,}. Use a smaller "
             "pathway, or average the cells of each sample."
@@ -249,12 +247,15 @@ def prepare_study(
 
 def _expression(
     sheet: Sheet, columns: dict[str, str], lenient: bool, notes: list[str]
-) -> dict[str, Array]:
-    """The values of each gene that has some, and that varies."""
-    matrix = np.array([sheet.column(name).numbers() for name in columns.values()])
+) -> tuple[set[str], Array]:
+    """The genes that have values that vary, and a column of those for each."""
+    matrix = np.empty((len(columns), len(sheet.names)))
+    for row, name in zip(matrix, columns.values(), strict=True):
+        row[:] = sheet.column(name).numbers()
     genes, n_gaps = np.array(list(columns), dtype=object), np.isnan(matrix).sum(axis=1)
-    spread = np.fmax.reduce(matrix, axis=1) - np.fmin.reduce(matrix, axis=1)
-    varies = spread > 1e-12 * np.fmax.reduce(np.abs(matrix), axis=1)
+    high, low = np.fmax.reduce(matrix, axis=1), np.fmin.reduce(matrix, axis=1)
+    _check_size(sheet, np.append(high, low))
+    varies = high - low > 1e-12 * np.abs(high)
     constant = genes[~varies & (n_gaps < matrix.shape[1])]
     if len(constant) and not lenient:
         raise InputError(
@@ -271,7 +272,7 @@ def _expression(
             f"{n_gaps[varies].sum():,} gaps were filled with the gene's mean, in "
             f"{listing(genes[varies & (n_gaps > 0)])}."
         )
-    return dict(zip(genes[varies], matrix[varies], strict=True))
+    return set(genes[varies]), (matrix if varies.all() else matrix[varies]).T
 
 
 def _nothing_shared(sheet: Sheet, whole: Graph, genes: Sequence[str]) -> str:
