@@ -2,11 +2,11 @@ from .data.dataset import Dataset as Dataset
 from .data.discretise import discretise as discretise
 from .data.reading import read as read
 from .errors import InputError as InputError
-from .graphs.comparison import compare as compare
 from .graphs.classes import count_dags as count_dags
 from .graphs.classes import equivalence_class as equivalence_class
 from .graphs.classes import equivalent as equivalent
 from .graphs.classes import sample_dags as sample_dags
+from .graphs.comparison import compare as compare
 from .graphs.graph import Graph as Graph
 from .graphs.reading import read_graph as read_graph
 from .graphs.separation import d_separated as d_separated

@@ -25,7 +25,7 @@ def choose_genes(data: Dataset, genes: Genes, scaling: Scaling | None) -> Datase
         genes = size if genes == "all" else [genes]
     if genes is None:
         genes = size if size <= ALL_GENES_UP_TO else RESPONDERS_KEPT
-    keep = data.targeted[:, :size].any(axis=0)
+    keep = data.targeted[:, :size].sum(axis=0) > 0
     if not isinstance(genes, Iterable):
         others = whole("genes", genes)
         if others >= size - keep.sum():

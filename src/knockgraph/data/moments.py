@@ -50,14 +50,16 @@ class WithinScatter:
     with_target: dict[tuple[int, int], Floats]
 
 
-def sum_by(labels: NDArray[np.integer], values: Floats) -> tuple[NDArray[np.intp], Floats]:
+def sum_by(labels: NDArray[np.integer], values: Floats) -> tuple[NDArray[np.integer], Floats]:
     """The labels that occur, and the sum of the rows that carry each."""
     present, position = np.unique(labels, return_inverse=True)
     rows = np.arange(len(labels))
     return present, sparse.csr_array((np.ones(len(labels)), (position, rows))) @ values
 
 
-def _block_means(task: tuple[NDArray[np.int32], Floats]) -> tuple[NDArray[np.intp], ConditionMeans]:
+def _block_means(
+    task: tuple[NDArray[np.int32], Floats],
+) -> tuple[NDArray[np.int32], ConditionMeans]:
     labels, block = task
     seen = ~np.isnan(block)
     present, position, sizes = np.unique(labels, return_inverse=True, return_counts=True)

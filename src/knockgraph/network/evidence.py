@@ -16,7 +16,8 @@ from knockgraph.running import Run
 from knockgraph.scores.base import Score
 from knockgraph.scores.families import Family, LinearFamily
 from knockgraph.scores.gaps import complete
-from knockgraph.scores.screen import NONLINEARITY, SURE, Screen, examine_screen
+from knockgraph.scores.responses import SURE
+from knockgraph.scores.screen import NONLINEARITY, Screen, examine_screen
 from knockgraph.scores.two_level import TwoLevel
 
 ROUTES = ("unexplained", "mediated", "direct", "target")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from knockgraph.data.dataset import Dataset, Target
 from knockgraph.data.moments import Floats
 from knockgraph.scores.base import Score
-from knockgraph.scores.screen import SURE, Screen
+from knockgraph.scores.responses import SURE
+from knockgraph.scores.screen import Screen
 
 FDR = 0.05
 FEWEST_ROWS_FOR_SHAPE = 10
@@ -82,7 +83,7 @@ def perturbation_table(
                     note = _doubt(target, change / sd)
                 else:
                     verdict, note = _unmoved(
-                        acts, (abs(change) + 2 * se) / sd, data.targeted[:, gene].all()
+                        acts, (abs(change) + 2 * se) / sd, bool(data.targeted[:, gene].all())
                     )
                 record |= {
                     "change": change,

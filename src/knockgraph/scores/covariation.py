@@ -1,4 +1,4 @@
-"""The lower level of a screen: how genes vary together within conditions, and how far to trust it."""
+"""How genes vary together within conditions, and how far to trust it."""
 
 from dataclasses import dataclass, replace
 
@@ -130,7 +130,7 @@ def _bounds_on_factors(covariance: Floats, rows: float) -> tuple[int, int]:
     joint = np.zeros((size + count, size + count))
     joint[:size, :size] = covariance
     needed = np.zeros(count)
-    for gene in varying:
+    for gene in varying.tolist():
         # The gene is left out of the components that are to predict it.
         own = vectors[gene]
         cross = vectors * values - np.outer(covariance[gene], own)

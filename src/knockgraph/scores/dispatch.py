@@ -19,6 +19,7 @@ class _Kernels(NamedTuple):
 
 
 _KERNELS: dict[type, _Kernels] = {}
+_LEAN: Any = {"_nrt": False}
 
 
 def register(state: type, family: Callable[..., float], additions: Callable[..., None]) -> None:
@@ -41,13 +42,13 @@ def score_additions(
     _KERNELS[type(state)].additions(state, child, parents, candidates, out)
 
 
-@overload(family_score, jit_options={"_nrt": False}, strict=False)
+@overload(family_score, jit_options=_LEAN, strict=False)
 def _pick_family(state: Any, child: Any, parents: Any) -> Any:
     chosen = _KERNELS[state.instance_class].family
     return lambda state, child, parents: chosen(state, child, parents)
 
 
-@overload(score_additions, jit_options={"_nrt": False}, strict=False)
+@overload(score_additions, jit_options=_LEAN, strict=False)
 def _pick_additions(state: Any, child: Any, parents: Any, candidates: Any, out: Any) -> Any:
     chosen = _KERNELS[state.instance_class].additions
     return lambda state, child, parents, candidates, out: chosen(

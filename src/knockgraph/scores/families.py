@@ -38,7 +38,8 @@ class TableFamily:
 class MixedFamily:
     """A regression on the continuous parents for each seen configuration of the discrete ones.
 
-    ``counts`` has the rows of each. ``pooled`` ignores the discrete parents, and serves configurations that were not seen.
+    ``counts`` has the rows of each. ``pooled`` ignores the discrete parents, and serves
+    configurations that were not seen.
     """
 
     discrete_parents: tuple[int, ...]

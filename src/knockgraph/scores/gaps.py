@@ -57,7 +57,7 @@ def complete(data: Dataset, run: Run) -> Dataset:
             values[missing, column] = expected[missing] + mean[groups[missing]] + noise
 
     filled = np.where(gaps, values * spread + centre, data.values)
-    affected = [name for name, gap in zip(data.variables, gaps.any(axis=0), strict=True) if gap]
+    affected = [data.variables[k] for k in np.flatnonzero(gaps.any(axis=0))]
     note = (
         f"{gaps.sum():,} missing values, in {listing(affected)}, were drawn from their "
         "distribution given the rest of their row. No row was dropped."

@@ -56,4 +56,4 @@ def partial_correlations(covariance: Floats, response: int, regressors: list[int
 def slopes(covariance: Floats, response: int, regressors: list[int]) -> Floats:
     """The least-squares coefficients."""
     block = covariance[np.ix_(regressors, regressors)]
-    return np.linalg.solve(block, covariance[regressors, response])
+    return np.linalg.solve(block, covariance[regressors, response]).astype(np.float64)

@@ -9,6 +9,9 @@ from scipy import special
 from knockgraph.data.moments import ConditionMeans, Floats
 
 SD_PER_MAD = 1.4826
+SURE = 0.95
+"""The probability above which a response is taken as a fact."""
+
 RESPONSE_WIDTHS = (3.0, 9.0, 27.0)
 """A response, in standard errors, is drawn from a normal of one of these widths."""
 
@@ -54,7 +57,7 @@ def noise_sd(summary: ConditionMeans, targeted: NDArray[np.bool_]) -> Floats:
     means = np.nan_to_num(summary.means)
     across = (means - means[0]).std(axis=0)
     if is_replicated(summary):
-        # A perturbation may clamp its target, so the target's own rows count only for want of others.
+        # A perturbation may clamp its target, so its rows count only for want of others.
         freedom = ((summary.counts - 1) * ~targeted).sum(axis=0)
         free = (summary.squares * ~targeted).sum(axis=0) / np.maximum(freedom, 1)
         spread = np.sqrt(
@@ -79,14 +82,14 @@ def first_baseline(
 def find_responses(
     shift: Floats,
     variance: Floats,
-    inflation: Floats,
+    own_variance: Floats,
     targeted: NDArray[np.bool_],
     control: NDArray[np.bool_],
 ) -> Responses:
     """Separate responses from noise by empirical Bayes, and re-centre on the non-responses.
 
     Each condition has its own rate of responses, since most move nothing and a few move much.
-    ``inflation`` widens the noise of single entries, where a condition's rows vary more.
+    ``own_variance`` is that of each entry, which is larger where a condition's rows vary more.
     """
     widths = np.array(RESPONSE_WIDTHS)[:, None, None] ** 2
     free = ~targeted
@@ -95,7 +98,7 @@ def find_responses(
     quiet = free / variance[:, None]
     for _ in range(10):
         # The unperturbed level is itself an estimate.
-        noise = variance[:, None] * inflation + 1 / quiet.sum(axis=0).clip(1 / variance.max())
+        noise = own_variance + 1 / quiet.sum(axis=0).clip(1 / variance.max())
         log_ratio = shift**2 / noise * (widths / (2 + 2 * widths)) + np.log(
             shares / np.sqrt(1 + widths)
         )

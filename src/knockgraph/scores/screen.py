@@ -1,6 +1,5 @@
 """A screen's two levels of evidence, each cleared of its own nuisances."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +21,7 @@ from knockgraph.scores.covariation import (
     allow_for_instability,
     examine_covariation,
 )
+from knockgraph.scores.hits import node_activity, reliabilities, unconfirmed_responses
 from knockgraph.scores.neighbours import slopes
 from knockgraph.scores.responses import (
     Responses,
@@ -34,8 +34,6 @@ from knockgraph.scores.responses import (
 
 SPLIT_SHARE = 0.05
 MOST_SPLITS = 20
-SURE = 0.95
-LEAST_RELIABILITY = 0.05
 
 NONLINEARITY = 0.15
 """The share of its size by which a response is expected to miss a straight line."""
@@ -95,17 +93,16 @@ class Screen:
 def examine_screen(data: Dataset, run: Run) -> Screen:
     """Two passes over continuous data without gaps."""
     targeted = data.targeted[:, : len(data.variables)]
-    control = ~data.targeted.any(axis=1)
+    control = data.targeted.sum(axis=1) == 0
     summary = condition_means(data, run)
     rows = summary.counts[:, 0]
     split_genes = _genes_to_split(rows - 1, targeted)
     scatter = within_scatter(data, summary.means, list(targeted.T[split_genes]), run)
 
     sd = noise_sd(summary, targeted)
-    varies = sd > 0
+    varies = (sd > 0) & ~np.isin(data.variables, data.inert)
     sd = np.where(varies, sd, 1)
     baseline = first_baseline(summary.means, rows, targeted, control)
-    varies &= ~np.isin(data.variables, data.inert)
     shift = (summary.means - baseline) / sd * varies
     pooled, freedom = scatter.pooled * np.outer(varies / sd, varies / sd), float((rows - 1).sum())
     if is_replicated(summary):
@@ -117,16 +114,14 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
         if offset_variance and not covariation.factors:
             parts = zip(scatter.of_groups, (rows - 1) @ targeted[:, split_genes], strict=True)
             covariation = allow_for_instability(covariation, list(parts), len(rows))
-        own_variance = (summary.squares / sd**2 + 4) / (rows[:, None] + 3)
-        variance = 1 / rows + offset_variance
-        inflation = (np.maximum(own_variance, 1) / rows[:, None] + offset_variance) / variance[
-            :, None
-        ]
-        responses = find_responses(shift, variance, inflation, targeted, control)
+        # Skewed counts make a low variance unsafe, so a condition's own counts only if it is high.
+        own_variance = np.maximum((summary.squares / sd**2 + 4) / (rows[:, None] + 3), 1)
+        noise = own_variance / rows[:, None] + offset_variance
+        responses = find_responses(shift, 1 / rows + offset_variance, noise, targeted, control)
     else:
         # Where nothing responded, conditions are each other's replicates.
         offset_variance = 0.0
-        responses = find_responses(shift, 1 / rows, np.ones_like(shift), targeted, control)
+        responses = find_responses(shift, 1 / rows, 1 / rows[:, None], targeted, control)
         rest = responses.shift * (1 - responses.probability) * ~targeted * np.sqrt(rows)[:, None]
         freedom += len(rows) - 1
         covariance = (pooled + rest.T @ rest) / max(freedom, 1)
@@ -134,21 +129,23 @@ def examine_screen(data: Dataset, run: Run) -> Screen:
     if covariation.factors or not is_replicated(summary):
         split_genes = split_genes[:0]
     passive_slopes = _passive_slopes(data, scatter, varies / sd, covariance, covariation)
+    typical_reliability, reliability = reliabilities(data, responses, covariation, passive_slopes)
     return Screen(
-        summary,
-        scatter,
-        baseline,
-        sd,
-        varies,
-        covariance,
-        covariation,
-        passive_slopes,
-        offset_variance,
-        responses,
-        _unconfirmed(data, responses),
-        _activity(data, responses),
-        *_reliability(data, responses, covariation, passive_slopes),
-        split_genes,
+        summary=summary,
+        scatter=scatter,
+        baseline=baseline,
+        sd=sd,
+        varies=varies,
+        covariance=covariance,
+        covariation=covariation,
+        passive_slopes=passive_slopes,
+        offset_variance=offset_variance,
+        responses=responses,
+        unconfirmed=unconfirmed_responses(data, responses),
+        activity=node_activity(data, responses),
+        typical_reliability=typical_reliability,
+        reliability=reliability,
+        split_genes=split_genes,
     )
 
 
@@ -210,83 +207,3 @@ def _offset_variance(
     typical = min(robust_variance(values[free], SURE_ZEROS) for values in (shift, given_neighbours))
     # A few real responses raise the median a little, and the controls' own offset adds to it.
     return max(typical - 1.5 * sampling, 0.0) / (1 + 1 / (control.sum() or len(control)))
-
-
-def clean_hits(data: Dataset, responses: Responses) -> list[tuple[int, int]]:
-    """Each (condition, gene) where that gene alone was targeted, and surely moved."""
-    alone = data.targeted & (data.targeted.sum(axis=1, keepdims=True) == 1)
-    hits = alone[:, : len(data.variables)] & (responses.probability > SURE)
-    return [(condition, gene) for condition, gene in np.argwhere(hits).tolist()]
-
-
-def _unconfirmed(data: Dataset, responses: Responses) -> NDArray[np.bool_]:
-    """The mark of an off-target effect: of a target's guides, most that worked as well lack it."""
-    hits_of: dict[tuple[int, str], list[int]] = defaultdict(list)
-    for condition, gene in clean_hits(data, responses):
-        hits_of[gene, data.conditions[condition].targets[0].kind].append(condition)
-    shift, unconfirmed = responses.shift, np.zeros(responses.shift.shape, dtype=bool)
-    for (gene, _), hits in hits_of.items():
-        for condition in hits:
-            peers = [
-                c for c in hits if c != condition and shift[c, gene] / shift[condition, gene] > 0.8
-            ]
-            if peers:
-                distance = (shift[peers] - shift[condition]) ** 2
-                apart = distance > 16 * (
-                    responses.variance[peers, None] + responses.variance[condition]
-                )
-                lacking = apart & (responses.probability[peers] < 0.5)
-                unconfirmed[condition] = lacking.mean(axis=0) > 0.5
-    return unconfirmed & (responses.probability > 0.5)
-
-
-def _activity(data: Dataset, responses: Responses) -> Floats:
-    """A node's own shift, except where a perturbation acts without moving a measured level.
-
-    A drug blocks a protein and Cas9 breaks one, while its abundance or its transcript stays. Such
-    a target, like an unmeasured one, is taken to have moved as far as its strongest responder.
-    """
-    genes = len(data.variables)
-    activity = np.zeros(data.targeted.shape)
-    activity[:, :genes] = np.where(responses.probability > 0.1, responses.denoised, 0)
-    responded = (responses.probability > SURE) & ~data.targeted[:, :genes]
-    strongest = np.abs(responses.denoised * responded).max(axis=1)
-    for cause, hit in enumerate(data.targeted.T[genes:], start=genes):
-        activity[hit, cause] = np.maximum(strongest, 3 * responses.variance**0.5)[hit].max()
-    for condition in np.flatnonzero(data.targeted.sum(axis=1) == 1):
-        gene = data.targeted[condition].argmax()
-        if gene < genes and responses.probability[condition, gene] < 0.5 and strongest[condition]:
-            raised = data.conditions[condition].targets[0].direction == "up"
-            activity[condition, gene] = strongest[condition] * (1 if raised else -1)
-    return activity
-
-
-def _reliability(
-    data: Dataset, responses: Responses, covariation: Covariation, passive_slopes: Floats
-) -> tuple[float, Floats]:
-    """The typical gene's and each gene's. One whose perturbation moved little gets the typical."""
-    covariance, shift = covariation.covariance, responses.shift
-    ratios: list[float] = []
-    products, squares = np.zeros((2, len(covariance)))
-    for condition, gene in clean_hits(data, responses):
-        responders = responses.probability[condition] > SURE
-        responders[gene] = False
-        revealed = shift[condition, responders] / shift[condition, gene]
-        within = passive_slopes[gene, responders]
-        ratios.extend(within / revealed)
-        products[gene] += within @ revealed
-        squares[gene] += revealed @ revealed
-    # Noise correlates with nothing, so a gene is at least as reliable as another can predict it.
-    sd = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
-    explained = (covariance / np.outer(sd, sd)) ** 2 * ~np.eye(len(sd), dtype=bool)
-    by_chance = 2 * np.log(len(sd) + 1) / max(covariation.rows, 1)
-    floor = np.clip(explained.max(axis=1) - by_chance, 0, 1)
-    typical = max(float(np.median([*ratios, 1.0, 1.0])), float(np.median(floor)), LEAST_RELIABILITY)
-    # Confounding scatters single ratios, so a small shortfall means nothing.
-    if typical > 0.85:
-        return 1.0, np.ones(len(covariance))
-    # If that other is about as noisy, the bound is their correlation and not its square.
-    expected = np.maximum(typical, np.sqrt(floor))
-    weight = 1 / (max(covariation.effective_rows, 1) * (expected / 2) ** 2)
-    each = (products + weight * expected) / (squares + weight)
-    return typical, np.clip(each, np.maximum(typical / 4, floor), 1)

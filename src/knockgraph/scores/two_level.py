@@ -11,13 +11,11 @@ from knockgraph.running import Run
 from knockgraph.scores.base import MOST_PARENTS, Score
 from knockgraph.scores.families import LinearFamily
 from knockgraph.scores.gaps import complete
-from knockgraph.scores.screen import NONLINEARITY, SURE, Screen, examine_screen
+from knockgraph.scores.responses import SURE
+from knockgraph.scores.screen import NONLINEARITY, Screen, examine_screen
 from knockgraph.scores.testable import untestable_pairs
-from knockgraph.scores.two_level_between import (
-    between_statistics,
-    experiment_statistics,
-    regressor_scale,
-)
+from knockgraph.scores.two_level_arrows import experiment_statistics
+from knockgraph.scores.two_level_between import between_statistics, regressor_scale
 from knockgraph.scores.two_level_kernels import BOTH_LEVELS, FREE_ROWS, TwoLevelState
 from knockgraph.scores.two_level_within import within_statistics
 
@@ -129,12 +127,14 @@ def _describe(screen: Screen) -> list[str]:
     if covariation.factors:
         plural = "s" * (covariation.factors > 1)
         notes.append(
-            f"Found {covariation.factors} hidden state{plural} behind the covariation of many genes, and allowed for that."
+            f"Found {covariation.factors} hidden state{plural} behind the covariation of many "
+            "genes, and allowed for that."
         )
     if covariation.effective_rows < covariation.rows / 2:
         notes.append(
             f"Covariation within conditions shows signs of measurement noise or hidden causes, so "
-            f"its {covariation.rows:,.0f} rows count as {covariation.effective_rows:,.0f} exact ones."
+            f"its {covariation.rows:,.0f} rows count as {covariation.effective_rows:,.0f} "
+            "exact ones."
         )
     if screen.has_offsets:
         notes.append(

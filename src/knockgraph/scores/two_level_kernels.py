@@ -1,7 +1,8 @@
 """The default score's family score, grown one parent at a time."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,12 @@ Floats = NDArray[np.float64]
 
 BOTH_LEVELS, FREE_ROWS, TARGETED_ROWS, ALL_ROWS = range(4)
 """The regressions of a family. The last two are needed only where the child's rows are split."""
+
+LOST_WEIGHT, WEIGHT, SHIFT, VARIANCE, SIDE_DENSITY, DIRECT_DENSITY = range(6)
+"""The columns of ``listed``. The densities are those of the shift as a side or a direct effect."""
+
+_index: Callable[[Any], Any] = np.int64
+"""Numba compiles a function again for each integer type and each literal, unless it is cast."""
 
 
 class TwoLevelState(NamedTuple):
@@ -39,7 +46,7 @@ class TwoLevelState(NamedTuple):
     noise_certainty: float  # in conditions: the weight of the estimate of a shift's variance
     listed_start: Indices  # [child], into the conditions that target it or move it most
     listed_condition: Indices
-    listed: Floats  # [entry, (weight below that in gram, weight, shift, variance, side effect, direct effect)]
+    listed: Floats  # [entry, column], with the columns that are named above
     nonlinearity: float
     factor: Floats  # [regression, k, k]: Cholesky rows, with the diagonal inverted
     solved: Floats  # [regression, k]
@@ -78,7 +85,7 @@ def _add(state: TwoLevelState, child: int, k: int, node: int) -> None:
         factor[BOTH_LEVELS, k, i] = state.gram[members[i], node]
     for entry in range(state.listed_start[child], state.listed_start[child + 1]):
         condition = state.listed_condition[entry]
-        weighted = state.listed[entry, 0] * state.activity[node, condition]
+        weighted = state.listed[entry, LOST_WEIGHT] * state.activity[node, condition]
         if weighted != 0:
             for i in range(k + 1):
                 factor[BOTH_LEVELS, k, i] -= weighted * state.activity[members[i], condition]
@@ -131,17 +138,18 @@ def _between(state: TwoLevelState, child: int, k: int) -> float:
     misfit = state.residual[BOTH_LEVELS, k] - state.residual[FREE_ROWS, k]
     value = (state.log_det[FREE_ROWS, k] - state.log_det[BOTH_LEVELS, k]) / 2
     for entry in range(state.listed_start[child], state.listed_start[child + 1]):
-        if state.listed[entry, 1] > 0:
+        if state.listed[entry, WEIGHT] > 0:
             condition, predicted, aimed = state.listed_condition[entry], 0.0, False
             for i in range(k):
                 predicted += slopes[i] * state.activity[state.members[i], condition]
                 aimed |= state.aimed[state.members[i], condition]
             predicted *= state.gain[child]
-            square = (state.listed[entry, 2] - predicted) ** 2
-            variance = state.listed[entry, 3] + (state.nonlinearity * predicted) ** 2
-            misfit -= state.listed[entry, 1] * square
+            square = (state.listed[entry, SHIFT] - predicted) ** 2
+            variance = state.listed[entry, VARIANCE] + (state.nonlinearity * predicted) ** 2
+            misfit -= state.listed[entry, WEIGHT] * square
             density = math.exp(-square / variance / 2) / math.sqrt(variance)
-            value += math.log(density + state.listed[entry, 5 if aimed else 4])
+            density += state.listed[entry, DIRECT_DENSITY if aimed else SIDE_DENSITY]
+            value += math.log(density)
     if state.noise_certainty == math.inf:
         return value - misfit / 2
     weight = state.conditions[child] + state.noise_certainty
@@ -151,11 +159,11 @@ def _between(state: TwoLevelState, child: int, k: int) -> float:
 @lean_kernel
 def _value(state: TwoLevelState, child: int, parents: int) -> float:
     value, split = _between(state, child, parents + 1), state.split_of[child]
-    free = _bge(state, split, np.int64(FREE_ROWS), parents)
+    free = _bge(state, split, _index(FREE_ROWS), parents)
     if split < 0:
         return value + free
-    shifted = state.log_ways[split, 0] + _bge(state, split, np.int64(ALL_ROWS), parents)
-    own = state.log_ways[split, 1] + free + _bge(state, split, np.int64(TARGETED_ROWS), parents)
+    shifted = state.log_ways[split, 0] + _bge(state, split, _index(ALL_ROWS), parents)
+    own = state.log_ways[split, 1] + free + _bge(state, split, _index(TARGETED_ROWS), parents)
     hard = state.log_ways[split, 2] + free
     top = max(shifted, own, hard)
     spread = math.exp(shifted - top) + math.exp(own - top) + math.exp(hard - top)
@@ -163,7 +171,7 @@ def _value(state: TwoLevelState, child: int, parents: int) -> float:
 
 
 @lean_kernel
-def build_family(state: TwoLevelState, child: int, parents: Indices) -> float:
+def _build(state: TwoLevelState, child: int, parents: Indices) -> float:
     """Fill the scratch space with the family's regressions. Returns the cost of its arrows."""
     split = state.split_of[child]
     whole = state.within[child, child] + state.ridge
@@ -174,7 +182,7 @@ def build_family(state: TwoLevelState, child: int, parents: Indices) -> float:
     state.residual[ALL_ROWS, 0] = whole
     cost = 0.0
     for k in range(len(parents) + 1):
-        node = np.int64(parents[k - 1]) if k else len(state.gram) - 1
+        node = _index(parents[k - 1]) if k else len(state.gram) - 1
         _add(state, child, k, node)
         cost += state.cost[child, node]
     return cost
@@ -184,8 +192,8 @@ def build_family(state: TwoLevelState, child: int, parents: Indices) -> float:
 def _family(state: TwoLevelState, child: int, parents: Indices) -> float:
     if child >= len(state.squares):
         return 0.0
-    cost = build_family(state, np.int64(child), parents)
-    return _value(state, np.int64(child), len(parents)) - cost
+    cost = _build(state, _index(child), parents)
+    return _value(state, _index(child), len(parents)) - cost
 
 
 @lean_kernel
@@ -195,10 +203,10 @@ def _additions(
     if child >= len(state.squares):
         out[: len(candidates)] = 0.0
         return
-    cost, size = build_family(state, np.int64(child), parents), len(parents) + 1
+    cost, size = _build(state, _index(child), parents), len(parents) + 1
     for slot, node in enumerate(candidates):
-        _add(state, np.int64(child), size, np.int64(node))
-        out[slot] = _value(state, np.int64(child), size) - cost - state.cost[child, node]
+        _add(state, _index(child), size, _index(node))
+        out[slot] = _value(state, _index(child), size) - cost - state.cost[child, node]
 
 
 register(TwoLevelState, _family, _additions)
