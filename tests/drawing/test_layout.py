@@ -132,3 +132,10 @@ def test_a_hub_keeps_all_its_neighbours_and_no_others():
 def test_a_misspelt_centre_is_named():
     with pytest.raises(InputError, match="Did you mean 'TP53'"):
         diagram_of([("TP53", "MDM2")]).around("TP35")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_sparse_graph_of_several_parts_with_long_edges_is_laid_out(seed):
+    pairs = np.sort(np.random.default_rng(seed).integers(50, size=(60, 2)))
+    scene = compose(diagram_of([(f"G{a}", f"G{b}") for a, b in np.unique(pairs, axis=0)]))
+    assert_boxes_apart_and_on_the_page(scene)

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import knockgraph as kg
-from knockgraph.network.evidence import q_values
+from knockgraph.independence.base import q_values
 from tests.screens.designs import learn, linear_screen
 
 CHAIN = {("A", "B"): 0.8, ("B", "C"): 0.8, ("C", "D"): 0.8}

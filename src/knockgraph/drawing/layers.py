@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from statistics import fmean
 
+import numpy as np
 from fast_sugiyama import from_edges
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 Pair = tuple[int, int]
 
@@ -35,25 +38,38 @@ def layered_components(pairs: Sequence[Pair]) -> list[Component]:
     for pair in pairs:
         if pair[0] != pair[1]:
             distinct.setdefault(frozenset(pair), pair)
-    if not distinct:
+    routed = len(distinct) <= MOST_ROUTED_EDGES
+    components = [_layered(part, routed) for part in _connected(list(distinct.values()))]
+    return sorted(components, key=lambda part: (-len(part.bends), min(part.bends)))
+
+
+def _connected(pairs: list[Pair]) -> list[list[Pair]]:
+    """The pairs of each connected part."""
+    if not pairs:
         return []
-    # The library numbers its bends from the count of nodes up, so ours must lie below that.
-    nodes = sorted(set().union(*distinct))
+    size = np.max(pairs) + 1
+    joined = coo_array((np.ones(len(pairs)), tuple(np.transpose(pairs))), shape=(size, size))
+    part_of = connected_components(joined, directed=False)[1]
+    parts = defaultdict(list)
+    for pair in pairs:
+        parts[part_of[pair[0]]].append(pair)
+    return list(parts.values())
+
+
+def _layered(pairs: list[Pair], routed: bool) -> Component:
+    # The library numbers a part's bends from that part's count of nodes up. So it gets one part
+    # at a time, with the nodes numbered below that.
+    nodes = sorted(set().union(*pairs))
     number = {node: k for k, node in enumerate(nodes)}
-    edges = sorted((number[a], number[b]) for a, b in distinct.values())
-    routed = len(edges) <= MOST_ROUTED_EDGES
-    parts = from_edges(
+    edges = sorted((number[a], number[b]) for a, b in pairs)
+    [(places, _, _, steps)] = from_edges(
         edges, dummy_vertices=routed, transpose=routed, ranking_type="minimize" if routed else "up"
     )
-    components = [
-        _component(
-            {int(vertex): place for vertex, place in places},
-            [(int(a), int(b)) for a, b in steps or edges],
-            nodes,
-        )
-        for places, _, _, steps in parts
-    ]
-    return sorted(components, key=lambda part: (-len(part.bends), min(part.bends)))
+    return _component(
+        {int(vertex): place for vertex, place in places},
+        [(int(a), int(b)) for a, b in steps or edges],
+        nodes,
+    )
 
 
 def _component(

@@ -50,10 +50,11 @@ def best_of(log_p: Floats, tests: int | NDArray[np.integer]) -> Floats:
 
 
 def q_values(p: Floats) -> Floats:
-    """Benjamini and Hochberg's adjusted p-values."""
-    from scipy.stats import false_discovery_control
-
-    return false_discovery_control(p) if len(p) > 1 else p
+    """Benjamini and Hochberg's adjustment. Importing SciPy's would add half a second to a run."""
+    order = np.argsort(p, axis=None)[::-1]
+    adjusted = np.empty(p.size)
+    adjusted[order] = np.minimum.accumulate(p.ravel()[order] * p.size / np.arange(p.size, 0, -1))
+    return adjusted.reshape(p.shape)
 
 
 def count_subsets(size: int, smallest: int, largest: int) -> int:

@@ -11,6 +11,7 @@ from scipy import special
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.moments import Floats
 from knockgraph.graphs.dag import descendants, topological_order
+from knockgraph.independence.base import q_values
 from knockgraph.network.perturbations import FDR, Changes, perturbation_table
 from knockgraph.running import Run
 from knockgraph.scores.base import Score
@@ -113,15 +114,6 @@ def gather_evidence(
         off_targets=_off_targets(data, screen, changes, labels, passed_on, slopes),
         feedback=_feedback(data, screen, changes),
     )
-
-
-def q_values(p_values: Floats) -> Floats:
-    """Benjamini and Hochberg's adjustment, over all entries."""
-    order = np.argsort(p_values, axis=None)[::-1]
-    adjusted = np.empty(p_values.size)
-    ranks = np.arange(p_values.size, 0, -1)
-    adjusted[order] = np.minimum.accumulate(p_values.ravel()[order] * p_values.size / ranks)
-    return adjusted.reshape(p_values.shape)
 
 
 def _changes(data: Dataset, screen: Screen) -> Changes:
