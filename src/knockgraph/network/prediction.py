@@ -45,13 +45,15 @@ def predict(network: Network, requests: Mapping[str, Any], interval: float) -> p
 
     expected, draws = in_own_units(responses.expected), in_own_units(responses.draws)
     change, lower, upper = summarise(expected, draws, interval)
+    # A gene that is removed reads 0, and not what rounding leaves of it.
+    predicted = np.where(np.abs(control + change) > 1e-12 * np.abs(control), control + change, 0)
     table = pd.DataFrame(
         {
             "change": change,
             "lower": lower,
             "upper": upper,
             "control": control,
-            "predicted": control + change,
+            "predicted": predicted,
             "downstream": np.mean(responses.expected != 0, axis=0),
         },
         index=pd.Index(network.variables, name="variable"),
