@@ -1,6 +1,6 @@
 """How near the default MCMC comes to the exact probabilities, and how it uses threads.
 
-python -m benchmarks.probabilities accuracy [--nodes 12] [--problems 24]
+python -m benchmarks.probabilities accuracy [--nodes 12] [--problems 12]
 python -m benchmarks.probabilities threads
 """
 
@@ -75,7 +75,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["accuracy", "threads"])
     parser.add_argument("--nodes", type=int, default=12)
-    parser.add_argument("--problems", type=int, default=24)
+    parser.add_argument("--problems", type=int, default=12)
     arguments = parser.parse_args()
     if arguments.what == "threads":
         threads()

@@ -61,7 +61,7 @@ def sample_posterior(
                 checkpoint.save(sampler.to_arrays())
             run.report(_STAGE, sampler.steps, budget.max_sweeps)
     finally:
-        if run.checkpoint is not None and sampler.between_rounds:
+        if run.checkpoint is not None and sampler.rounds and sampler.between_rounds:
             checkpoint.save(sampler.to_arrays())
     run.report(_STAGE, budget.max_sweeps, budget.max_sweeps)
     return sampler.posterior(stopped_by)
