@@ -3,7 +3,7 @@
 A network counts as oriented when the experiments so far leave the true graph alone in its
 equivalence class. ``suggest`` sees only the network learned from the data so far.
 
-    python -m benchmarks.experiments [--networks 10]
+    python -m benchmarks.experiments [--networks 10] [--degree 2] [--kind hard]
 """
 
 import argparse
@@ -50,15 +50,16 @@ def random_choices(seed, degree=2, kind="hard", orders=100):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--networks", type=int, default=10)
-    seeds = range(parser.parse_args().networks)
-    print("| Neighbours per gene | Perturbation | `suggest` | Random | Ratio | True arrows found |")
-    for degree, kind in [(2, "hard"), (3, "soft")]:
-        followed, found = np.mean([follow_suggestions(s, degree, kind) for s in seeds], axis=0)
-        at_random = np.mean([random_choices(seed, degree, kind) for seed in seeds])
-        ratio = followed / at_random
-        print(
-            f"| {degree} | {kind} | {followed:.1f} | {at_random:.1f} | {ratio:.2f} | {found:.0%} |"
-        )
+    parser.add_argument("--degree", type=float, default=2)
+    parser.add_argument("--kind", choices=["hard", "soft"], default="hard")
+    arguments = parser.parse_args()
+    cases = [(seed, arguments.degree, arguments.kind) for seed in range(arguments.networks)]
+    followed, found = np.mean([follow_suggestions(*case) for case in cases], axis=0)
+    at_random = np.mean([random_choices(*case) for case in cases])
+    print(
+        f"suggest {followed:.1f}, random {at_random:.1f}, ratio {followed / at_random:.2f}; "
+        f"{found:.0%} of the true arrows found."
+    )
 
 
 if __name__ == "__main__":
