@@ -145,9 +145,10 @@ def test_a_run_resumed_after_ctrl_c_gives_the_same_answer(
     with pytest.raises(KeyboardInterrupt):
         sample(*problem, Run(checkpoint=tmp_path, progress=interrupt), max_sweeps=160)
     reported = []
-    run = Run(checkpoint=tmp_path, progress=lambda stage, done, total: reported.append(done))
+    run = Run(checkpoint=tmp_path, progress=lambda *report: reported.append(report))
     assert_same(sample(*problem, run, max_sweeps=160), uninterrupted)
-    assert min(filter(None, reported)) == min(stop_at + 10, 160)
+    sampled = [done for stage, done, _ in reported if stage == "Sampling networks" and done]
+    assert min(sampled) == min(stop_at + 10, 160)
 
 
 def test_a_checkpoint_of_other_settings_is_refused_and_kept(problem, tmp_path):
