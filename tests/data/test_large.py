@@ -3,8 +3,6 @@
 import pickle
 import tracemalloc
 
-import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +31,7 @@ def counts(rows=300, genes=30):
 
 
 def as_anndata(frame, store=np.asarray):
+    anndata = pytest.importorskip("anndata")
     values = frame.drop(columns="target")
     obs = frame[["target"]].assign(lane=np.arange(len(frame)) % 2).rename(lambda k: f"cell{k}")
     return anndata.AnnData(store(values.to_numpy()), obs, pd.DataFrame(index=values.columns))
@@ -56,7 +55,7 @@ def test_anndata_however_stored(tmp_path, small_blocks, store, form):
         source.write_h5ad(tmp_path / "a.h5ad", compression="gzip" if form == "compressed" else None)
         source = tmp_path / "a.h5ad"
     if form == "backed":
-        source = anndata.read_h5ad(source, backed="r")
+        source = pytest.importorskip("anndata").read_h5ad(source, backed="r")
     data = kg.read(source, "target", batch="lane")
     assert_streams(data, counts())
     assert data.covariates[:3, 0].tolist() == [0, 1, 0]
@@ -101,7 +100,7 @@ def test_a_file_that_changes_or_is_damaged(tmp_path, small_blocks):
     path = tmp_path / "a.h5ad"
     as_anndata(counts(), sparse.csr_matrix).write_h5ad(path)
     data = kg.read(path, "target")
-    with h5py.File(path, "r+") as file:
+    with pytest.importorskip("h5py").File(path, "r+") as file:
         file["X/indices"][5] = 10**8
     with pytest.raises(kg.InputError, match="has changed"):
         list(data.rows.blocks())
@@ -113,6 +112,7 @@ def test_a_sparse_transcriptome_is_never_expanded():
     rng = np.random.default_rng(0)
     places = rng.integers(3000, size=200_000), rng.integers(30_000, size=200_000)
     values = sparse.csr_matrix((rng.geometric(0.6, 200_000).astype(float), places))
+    anndata = pytest.importorskip("anndata")
     source = anndata.AnnData(values, pd.DataFrame({"target": "NT"}, [f"c{k}" for k in range(3000)]))
     tracemalloc.start()
     data = kg.read(source, "target")
