@@ -121,3 +121,11 @@ def test_gaps_that_depend_on_another_gene_leave_the_covariance_unbiased():
     shuffled = gappy.sample(frac=1, random_state=0)[["C", "A", "B"]]
     again = complete(kg.read(shuffled.reset_index(drop=True)), Run()).values
     np.testing.assert_allclose(again[:, 2], filled[shuffled.index, 1])
+
+
+def test_a_network_too_large_to_hold_is_refused():
+    values = np.random.default_rng(0).standard_normal((4, 12_001))
+    data = kg.read(labelled(values, "control"), "target")
+    for options in ({"genes": "all"}, {"score": "bge"}):
+        with pytest.raises(kg.InputError, match=r"12,001 genes.* GB; the limit is 12,000"):
+            kg.learn(data, **options)

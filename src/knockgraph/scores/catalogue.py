@@ -17,6 +17,8 @@ from knockgraph.options import Options
 from knockgraph.running import Run, start_run
 from knockgraph.scores.base import MOST_PARENTS, Score
 
+MOST_NODES = 12_000
+_BYTES_PER_PAIR = 300
 _MIXED = "mixed:ConditionalGaussian"
 
 SCORES: dict[str, dict[str, str]] = {
@@ -48,7 +50,16 @@ class ScoreBuilder:
 
     def prepare(self, data: Dataset, run: Run) -> Dataset:
         """The values that the score sees. A named score takes them as they are."""
-        return data if self.preparation is None else prepare(data, run, **self.preparation)
+        if self.preparation is not None:
+            data = prepare(data, run, **self.preparation)
+        if (size := len(data.nodes)) > MOST_NODES:
+            raise InputError(
+                f"A network of {len(data.variables):,} genes and {len(data.causes):,} unmeasured "
+                f"targets would need about {size**2 * _BYTES_PER_PAIR / 1e9:,.0f} GB; the limit is "
+                f"{MOST_NODES:,} nodes. Keep fewer: the default score does so itself, or with the "
+                "genes option. Check also that the targets column holds conditions, not row names."
+            )
+        return data
 
     def build(self, prepared: Dataset, run: Run) -> Score:
         return self.score_class(prepared, run, **self.options)
