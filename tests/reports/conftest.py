@@ -20,6 +20,7 @@ def pathway_fit():
 def browser():
     if EXECUTABLE is None:
         pytest.skip("Chromium is not on PATH")
+    pytest.importorskip("playwright")
     with chromium() as browser:
         yield browser
 
