@@ -164,7 +164,7 @@ def test_a_doubtful_comma_is_never_guessed(tmp_path):
         (gzip.compress(CLEAN.encode())[:-30], "damaged gzip"),
         (b"PK\x03\x04 and no more", "Excel"),
         (b"PAR1\x15 and no more", "damaged Parquet"),
-        (b"\x89HDF and no more", "AnnData"),
+        (b"\x89HDF and no more", "(?i)anndata"),
         (b"%PDF-1.4", "PDF"),
     ],
 )

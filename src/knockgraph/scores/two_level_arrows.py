@@ -106,11 +106,12 @@ def _silence(data: Dataset, screen: Screen, responded: Floats) -> Floats:
     cost = -np.log(np.maximum(responded, 1e-9) * reach / reach[tried].mean()) * tried
     # Where the two covary, a weak perturbation must not be what decides the direction.
     own = responses.shift**2 / responses.variance[:, None] * data.targeted[:, :genes]
-    power = np.minimum(own.max(axis=0) / CLEAR_HIT**2, 1)
+    strength = own.max(axis=0) / CLEAR_HIT**2
     for gene, near in enumerate(screen.covariation.neighbours):
-        cost[gene, near] *= power[near]
-    # Reliable covariation exposes a stand-in by itself.
-    cost[:, :genes] *= min(2 * (1 - screen.typical_reliability), 1)
+        cost[gene, near] *= np.minimum(strength[near], 1)
+    # Reliable covariation exposes a stand-in by itself, so then only a very strong hit adds much.
+    unreliable = 2 * (1 - screen.typical_reliability)
+    cost[:, :genes] *= np.maximum(unreliable, (strength / 4) ** 2).clip(max=1)
     return cost
 
 
