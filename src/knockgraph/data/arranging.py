@@ -120,6 +120,11 @@ def _turn(source: Source, request: Request) -> Source:
     if source.all_genes:
         raise InputError(f"{source.name}: the genes_in_rows option is only for tables.")
     gene_column = _gene_column(source)
+    if source.was_dropped(gene_column):
+        raise InputError(
+            f"{source.name}: {gene_column!r} does not seem to name genes. Put their names in the "
+            "first column, under the heading 'gene'."
+        )
     listed = _cells(source, gene_column)
     if not any(listed) or (looks_numeric(listed[0]) and not listed[0].isdecimal()):
         raise InputError(

@@ -18,7 +18,7 @@ from knockgraph.running import Run, start_run
 from knockgraph.scores.base import MOST_PARENTS, Score
 
 MOST_NODES = 12_000
-_BYTES_PER_PAIR = 300
+_BYTES_PER_PAIR = 370
 _MIXED = "mixed:ConditionalGaussian"
 
 SCORES: dict[str, dict[str, str]] = {
