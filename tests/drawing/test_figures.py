@@ -48,7 +48,13 @@ def test_marks_show_sign_probability_direction_and_feedback():
 def test_the_legend_explains_only_the_marks_in_use():
     assert [entry.meaning for entry in entries(HOSTILE)] == ["raises"]
     meanings = {entry.meaning for entry in entries(EVERY_MARK)}
-    assert meanings >= {"lowers", "direction unknown", "feedback", "perturbed", "not measured"}
+    assert meanings >= {
+        "lowers",
+        "direction unknown",
+        "feedback",
+        "perturbed",
+        "a perturbation itself",
+    }
 
 
 def test_a_pathway_is_coloured_by_effect():

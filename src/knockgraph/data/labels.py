@@ -252,7 +252,10 @@ def _spelling_notes(of_label: dict[str, Condition], labels: Words) -> Iterator[s
 def _cause_notes(causes: list[str], names: Names) -> Iterator[str]:
     if not causes:
         return
-    yield f"Perturbed but not measured, so learned as causes of their own: {listing(causes, 12)}."
+    yield (
+        f"Perturbed but not measured, so learned as causes of their own: {listing(causes, 12)}. "
+        "Their arrows have the sign of the perturbation's effect, not of the gene's."
+    )
     near = _near_misses(causes, names.variables)
     if near:
         pairs = [f"{cause!r} ({variable!r}?)" for cause, variable in list(near.items())[:20]]

@@ -49,7 +49,7 @@ def entries(diagram: Diagram) -> list[Entry]:
     if (diagram.perturbed - diagram.unmeasured).intersection(diagram.graph.nodes):
         found.append(Entry(_box(scene.PERTURBED), "perturbed"))
     if diagram.unmeasured.intersection(diagram.graph.nodes):
-        found.append(Entry(_box(scene.PAPER, dashed=True), "not measured"))
+        found.append(Entry(_box(scene.PAPER, dashed=True), "a perturbation itself"))
     return found
 
 

@@ -25,7 +25,7 @@ function describeStart() {
 }
 
 function roleOf(node) {
-  if (node.dashed) return "Perturbed but not measured";
+  if (node.dashed) return "Not measured: arrows show what perturbing it does";
   if (node.perturbed) return "Measured and perturbed";
   return node.own.length > 0 ? "Measured; its perturbation failed" : "Measured, never perturbed";
 }
