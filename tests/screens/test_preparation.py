@@ -129,3 +129,12 @@ def test_a_network_too_large_to_hold_is_refused():
     for options in ({"genes": "all"}, {"score": "bge"}):
         with pytest.raises(kg.InputError, match=r"12,001 genes.* GB; the limit is 12,000"):
             kg.learn(data, **options)
+
+
+def test_a_twentieth_missing_costs_at_most_two_arrows(screen):
+    cells, truth = screen("clean-hard")
+    genes = cells.columns[1:]
+    lost = np.random.default_rng(0).random(cells[genes].shape) < 0.05
+    gappy = cells[genes].mask(lost).assign(target=cells.target)
+    whole, with_gaps = (kg.compare(learn(table), truth).shd for table in (cells, gappy))
+    assert with_gaps <= whole + 2
