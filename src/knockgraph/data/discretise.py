@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from knockgraph.data.dataset import Dataset, MemoryRows
 from knockgraph.data.prepare import prepare
+from knockgraph.data.scaling import continuous_columns
 from knockgraph.data.states import MAX_STATES
 from knockgraph.errors import InputError, choose, listing
 from knockgraph.options import whole
@@ -49,7 +50,7 @@ def discretise(data: Dataset, method: str = "quantile", levels: int = 3) -> Data
     if None not in data.states:
         raise InputError("All variables are discrete already, so there is nothing to discretise.")
     data = prepare(data, Run())
-    continuous = np.array([states is None for states in data.states])
+    continuous = continuous_columns(data)
     codes = cut(data.values, continuous, levels)
     sizes = codes.max(axis=1) + 1
     states = tuple(

@@ -22,9 +22,10 @@ from knockgraph.data.storage import (
     transpose,
 )
 from knockgraph.errors import InputError, did_you_mean, listing
+from knockgraph.files import FilePath
 from knockgraph.tables.cells import as_text, clean
 from knockgraph.tables.frames import import_extra
-from knockgraph.tables.text import FilePath, existing_file
+from knockgraph.tables.text import existing_file
 
 
 def is_anndata(source: object) -> bool:

@@ -17,9 +17,9 @@ from knockgraph.data.source import (
     numbered_row,
 )
 from knockgraph.data.storage import FrameColumns, Scratch, Sliced, Stacked, Store, block_rows
+from knockgraph.files import FilePath
 from knockgraph.tables.cells import Decimal, clean, find_decimal
 from knockgraph.tables.frames import column_names, holds_numbers, index_columns, open_parquet
-from knockgraph.tables.text import FilePath
 
 
 def frame_source(name: str, frame: pd.DataFrame, request: Request) -> Source:

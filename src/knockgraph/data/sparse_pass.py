@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
-from knockgraph.data.dataset import Dataset, StoredRows
+from knockgraph.data.dataset import Dataset
 from knockgraph.data.moments import ConditionMeans, sum_by
-from knockgraph.data.storage import Matrix, pieces
+from knockgraph.data.storage import Matrix, StoredRows, pieces
 
 Change = Callable[[slice, sparse.csr_array], sparse.csr_array]
 

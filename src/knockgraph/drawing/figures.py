@@ -1,7 +1,6 @@
 """A drawing as a Matplotlib figure, made without pyplot."""
 
 import io
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from knockgraph.drawing.diagram import Diagram
 from knockgraph.drawing.legend import with_legend
 from knockgraph.drawing.scene import Scene
 from knockgraph.errors import choose
-from knockgraph.files import write_atomically
+from knockgraph.files import FilePath, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +36,7 @@ WHILE_SAVING: dict[Any, object] = {
 
 def draw_graph(
     diagram: Diagram,
-    path: str | os.PathLike[str] | None = None,
+    path: FilePath | None = None,
     *,
     around: str | None = None,
     ax: "Axes | None" = None,

@@ -12,6 +12,7 @@ import orjson
 import pandas as pd
 
 from knockgraph.errors import InputError
+from knockgraph.files import FilePath
 from knockgraph.graphs.bif import DiscreteNetwork, parse_bif
 from knockgraph.graphs.diagrams import read_gpml, read_kgml
 from knockgraph.graphs.dot import OPENING, parse_dot
@@ -26,7 +27,7 @@ from knockgraph.graphs.tokens import COMMENT
 from knockgraph.tables.cells import as_text
 from knockgraph.tables.layout import file_format
 from knockgraph.tables.reading import read_table
-from knockgraph.tables.text import FilePath, read_text
+from knockgraph.tables.text import read_text
 
 T = TypeVar("T")
 GraphSource: TypeAlias = Any

@@ -1,6 +1,5 @@
 """A fitted pathway: its tables, its predictions and its drawing."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from knockgraph.errors import InputError
+from knockgraph.files import FilePath
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.pathway.records import (
     Cell,
@@ -247,7 +247,7 @@ class PathwayFit:
 
         return summarise(self)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the fit as JSON, which `knockgraph.load` restores whole."""
         from knockgraph.pathway.storage import save_fit
 
@@ -266,7 +266,7 @@ class PathwayFit:
 
     def plot(
         self,
-        path: str | os.PathLike[str] | None = None,
+        path: FilePath | None = None,
         *,
         around: str | None = None,
         ax: "Axes | None" = None,

@@ -32,6 +32,7 @@ BATCH = 250
 SCORE_CELL = Cell(0.9, 0.5, 0)
 WIRED = (0.5, 0.9, 0.99)
 MIN_FREEDOM = 5
+SWAPS_PER_EDGE = 10
 
 
 def pathway_test(problem: Problem, resamples: int, run: Run) -> Significance:
@@ -104,11 +105,11 @@ def wiring_test(problem: Problem, resamples: int, rewirings: int, run: Run) -> S
     return _result("wiring", question, statistics)
 
 
-def rewire(wiring: Array, rng: np.random.Generator, swaps_per_edge: int = 10) -> Array:
+def rewire(wiring: Array, rng: np.random.Generator) -> Array:
     """Swap the ends of pairs of edges: degrees stay, and each edge keeps its weight and sign."""
     wiring = wiring.copy()
     ends = np.argwhere(np.triu(wiring)).tolist()
-    attempts = swaps_per_edge * len(ends)
+    attempts = SWAPS_PER_EDGE * len(ends)
     picks = rng.integers([max(len(ends), 1)] * 2 + [2], size=(attempts, 3))
     for first, second, flip in picks.tolist():
         (a, b), (c, d) = ends[first], ends[second][:: 1 - 2 * flip]

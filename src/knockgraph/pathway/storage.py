@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import msgspec
 
 from knockgraph.errors import InputError
-from knockgraph.files import write_atomically
+from knockgraph.files import FilePath, write_atomically
 from knockgraph.pathway.fit import PathwayFit
-from knockgraph.tables.text import FilePath, read_bytes
+from knockgraph.tables.text import read_bytes
 
 FORMAT = "knockgraph-pathway"
 VERSION = 1

@@ -110,11 +110,11 @@ def _random_effects(fit: PathwayFit) -> Iterator[str]:
     yield f"Share of the variance left by the fixed effects that is due to {part}: {fit.share:.0%}"
 
 
-def _estimates(title: str, table: pd.DataFrame, most: int = MOST_ROWS) -> Iterator[str]:
-    if len(table) > most:
-        title += f" (the {most} clearest of {len(table)})"
+def _estimates(title: str, table: pd.DataFrame) -> Iterator[str]:
+    if len(table) > MOST_ROWS:
+        title += f" (the {MOST_ROWS} clearest of {len(table)})"
         clarity = (table["effect"] / table["se"]).abs().fillna(0).to_numpy()
-        table = table.iloc[np.argsort(-clarity, kind="stable")[:most]]
+        table = table.iloc[np.argsort(-clarity, kind="stable")[:MOST_ROWS]]
     yield f"{title}:"
     yield _text(table.rename(columns=HEADINGS))
 

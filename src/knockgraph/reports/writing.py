@@ -1,9 +1,7 @@
 """One call for the report of any result."""
 
-import os
-
 from knockgraph.errors import InputError
-from knockgraph.files import write_atomically
+from knockgraph.files import FilePath, write_atomically
 from knockgraph.network.network import Network
 from knockgraph.pathway.fit import PathwayFit, PathwayRanking
 from knockgraph.reports.network_page import network_page
@@ -28,7 +26,7 @@ def report_html(result: Result, *, title: str | None = None) -> str:
     )
 
 
-def write_report(result: Result, path: str | os.PathLike[str], *, title: str | None = None) -> None:
+def write_report(result: Result, path: FilePath, *, title: str | None = None) -> None:
     """Write a result's report as one HTML file that works offline.
 
     Parameters

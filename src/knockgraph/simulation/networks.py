@@ -1,7 +1,7 @@
 """Known networks: two named ones, random ones, and those in files."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from knockgraph.errors import InputError
+from knockgraph.files import FilePath
 from knockgraph.graphs.bif import DiscreteNetwork
 from knockgraph.graphs.classes import member_of
 from knockgraph.graphs.dag import topological_order
@@ -50,6 +51,10 @@ EXAMPLE_TARGETS = ("NF1", "KRAS", "PIK3CA", "PTEN", "AKT1", "RAF1", "MAPK1", "MY
 
 def not_negative(name: str, value: float) -> float:
     return 0.0 if value == 0 else positive(name, value)
+
+
+def parents_first(graph: Graph) -> Iterator[str]:
+    return (graph.nodes[k] for k in topological_order(graph.has_edge()))
 
 
 def example(_: Generator) -> LinearNetwork:
@@ -121,7 +126,7 @@ def _with_random_effects(graph: Graph, rng: Generator) -> LinearNetwork:
     spread = dict(zip(graph.nodes, np.exp(rng.uniform(-1, 1, len(into))), strict=True))
     pilot: dict[str, np.ndarray] = {}
     noise_sds, effects = {}, {}
-    for gene in (graph.nodes[k] for k in topological_order(graph.has_edge())):
+    for gene in parents_first(graph):
         pulls = {edge.source: edge.sign * rng.uniform(0.5, 1) for edge in into[gene]}
         level = rng.standard_normal(PILOT_ROWS) + sum(w * pilot[p] for p, w in pulls.items())
         pilot[gene], noise_sds[gene] = level / level.std(), spread[gene] / level.std()
@@ -157,7 +162,7 @@ NAMED: dict[str, Callable[..., KnownNetwork]] = {
 }
 
 
-def csv_pair(path: str | os.PathLike[str]) -> tuple[Path, Path] | None:
+def csv_pair(path: FilePath) -> tuple[Path, Path] | None:
     """NAME_nodes.csv and NAME_edges.csv, if the path is one of them and both exist."""
     stem = Path(path).name.removesuffix("_nodes.csv").removesuffix("_edges.csv")
     if stem == Path(path).name:

@@ -1,6 +1,6 @@
 """Rows drawn from a known network, parents first, under hard and soft interventions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,7 @@ from knockgraph.data.dataset import Target
 from knockgraph.data.states import order_states
 from knockgraph.errors import InputError
 from knockgraph.graphs.bif import DiscreteNetwork
-from knockgraph.graphs.dag import topological_order
-from knockgraph.graphs.graph import Graph
-from knockgraph.simulation.networks import PILOT_ROWS, LinearNetwork, not_negative
+from knockgraph.simulation.networks import PILOT_ROWS, LinearNetwork, not_negative, parents_first
 
 STRENGTH = 3.0
 _HIDDEN_STATES = 3
@@ -31,10 +29,6 @@ class Plan:
     hits: Mapping[str, Sequence[tuple[slice, Target]]]
 
 
-def _parents_first(graph: Graph) -> Iterator[str]:
-    return (graph.nodes[k] for k in topological_order(graph.has_edge()))
-
-
 def draw_linear(
     network: LinearNetwork,
     plan: Plan,
@@ -49,7 +43,7 @@ def draw_linear(
     rows, pilot = plan.rows + PILOT_ROWS, slice(plan.rows, None)
     cell_states = rng.standard_normal((rows, _HIDDEN_STATES))
     levels: dict[str, NDArray[np.float64]] = {}
-    for gene in _parents_first(network.graph):
+    for gene in parents_first(network.graph):
         loadings = hidden * rng.standard_normal(_HIDDEN_STATES) / np.sqrt(_HIDDEN_STATES)
         noise = rng.standard_normal(rows)
         level = network.intercepts[gene] + network.noise_sds[gene] * (
@@ -89,7 +83,7 @@ def draw_discrete(
     # Low and high must mean here what they will mean when the table is read.
     ranked = {gene: order_states(states) for gene, states in network.states.items()}
     codes: dict[str, NDArray[np.integer]] = {}
-    for gene in _parents_first(network.graph):
+    for gene in parents_first(network.graph):
         below = network.tables[gene].cumsum(axis=-1)[..., :-1]
         thresholds = below[tuple(codes[parent] for parent in network.parents[gene])]
         code = (rng.random((plan.rows, 1)) >= thresholds).sum(axis=1, dtype=np.int32)

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from knockgraph.errors import InputError, did_you_mean, listing
+from knockgraph.files import FilePath
 from knockgraph.tables.cells import as_text, fold, heading
 from knockgraph.tables.delimited import Record
-from knockgraph.tables.text import FilePath, check_expansion, existing_file
+from knockgraph.tables.text import check_expansion, existing_file
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_SHEET_CELLS = 50_000_000

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from knockgraph.errors import InputError
+from knockgraph.files import FilePath
 from knockgraph.tables.cells import as_text
-from knockgraph.tables.text import FilePath, existing_file
+from knockgraph.tables.text import existing_file
 
 
 def import_extra(module: str, extra: str, path: FilePath) -> ModuleType:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import chain
 
 from knockgraph.errors import InputError
+from knockgraph.files import FilePath
 from knockgraph.tables.cells import clean, heading, is_gap, looks_numeric
 from knockgraph.tables.delimited import SEPARATORS, Record, split_lines
 from knockgraph.tables.excel import excel_rows
-from knockgraph.tables.text import FilePath, first_bytes, read_lines
+from knockgraph.tables.text import first_bytes, read_lines
 
 MAX_COLUMNS = 2_000_000
 

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from knockgraph.errors import InputError, did_you_mean, listing
+from knockgraph.files import FilePath
 from knockgraph.tables.cells import (
     Decimal,
     as_text,
@@ -25,7 +26,6 @@ from knockgraph.tables.cells import (
 )
 from knockgraph.tables.frames import column_names, holds_numbers, index_columns, open_parquet
 from knockgraph.tables.layout import Grid, file_format, open_grid
-from knockgraph.tables.text import FilePath
 
 TableSource: TypeAlias = FilePath | pd.DataFrame
 

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from knockgraph.errors import InputError, did_you_mean
-
-FilePath = str | os.PathLike[str]
+from knockgraph.files import FilePath
 
 MAX_WHOLE_BYTES = 512 * 2**20
 MAX_LINE_CHARACTERS = 64 * 2**20
