@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from knockgraph.cli.console import progress_bar, say
+from knockgraph.cli.running import RunOptions
 from knockgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -151,7 +153,6 @@ def pathway(
     scheduler
         The address of a Dask scheduler, such as tcp://HOST:8786, to run on its workers.
     """
-    from knockgraph.cli.console import say
     from knockgraph.files import check_folder, write_folder
 
     given = vars(samples or SampleOptions()) | vars(fitting or FitOptions())
@@ -174,8 +175,6 @@ def pathway(
 def _fit(
     data: list[Path], graphs: list[Path], scheduler: str | None, options: dict[str, Any]
 ) -> tuple[str, dict[str, str | bytes]]:
-    from knockgraph.cli.console import progress_bar
-    from knockgraph.cli.running import RunOptions
     from knockgraph.pathway.fitting import fit_pathway
     from knockgraph.pathway.ranking import rank_pathways
     from knockgraph.pathway.sources import name_pathways

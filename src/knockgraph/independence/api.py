@@ -8,7 +8,7 @@ import numpy as np
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.prepare import adjust
 from knockgraph.errors import InputError, choose, listing
-from knockgraph.graphs.dag import arrows, find_cycle
+from knockgraph.graphs.dag import Matrix, arrows, find_cycle
 from knockgraph.graphs.equivalence import extend_to_dag
 from knockgraph.graphs.reading import GraphSource
 from knockgraph.independence.base import IndependenceTest, count_subsets
@@ -16,13 +16,7 @@ from knockgraph.independence.fisher import FisherZ
 from knockgraph.independence.g_squared import GSquared
 from knockgraph.independence.oracle import Oracle
 from knockgraph.independence.orientation import colliders, experiments, orient
-from knockgraph.independence.skeleton import (
-    Matrix,
-    Questions,
-    Skeleton,
-    find_skeleton,
-    refuse_if_slow,
-)
+from knockgraph.independence.skeleton import Questions, Skeleton, find_skeleton, refuse_if_slow
 from knockgraph.options import whole
 from knockgraph.running import Run
 from knockgraph.scores.gaps import complete

@@ -5,14 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from knockgraph.errors import InputError
+from knockgraph.graphs.dag import Matrix
 from knockgraph.independence.base import Floats, IndependenceTest, Nodes, count_subsets, subsets
 from knockgraph.running import Run
 from knockgraph.scores.prior_state import Prior
-
-Matrix = NDArray[np.bool_]
 
 LONGEST_SECONDS = 300
 """Tests that would take longer are refused. A time limit lets PC try all the same."""

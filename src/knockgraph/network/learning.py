@@ -28,7 +28,7 @@ from knockgraph.network.slopes import make_units
 from knockgraph.network.validation import choose_folds, validate_network
 from knockgraph.options import Options
 from knockgraph.running import Run, one_blas_thread, start_run
-from knockgraph.scores.priors import known_directions
+from knockgraph.scores.priors import fixed_by_knowledge
 from knockgraph.scores.two_level import TwoLevel
 
 
@@ -120,8 +120,7 @@ def _learn(recipe: Recipe, data: Dataset, run: Run) -> Network:
     evidence = gather_evidence(data, score, has_edge, families, run)
     scale = scale.centred_on(evidence.control_mean)
 
-    # An arrow that the score cannot reverse is fixed by the model's form, not by knowledge.
-    known = prior.required | (known_directions(prior) & score.allowed.T)
+    known = fixed_by_knowledge(prior, score.allowed)
     responses = mutual_responses(evidence, data.nodes)
     feedback = responses > 0
     # The textbook scores keep their exact posterior.

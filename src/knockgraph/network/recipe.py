@@ -12,6 +12,8 @@ from knockgraph.data.dataset import Dataset
 from knockgraph.errors import choose
 from knockgraph.graphs.dag import Matrix
 from knockgraph.graphs.equivalence import pattern_of
+from knockgraph.independence.api import METHODS as TEST_METHODS
+from knockgraph.independence.api import constraint_pattern
 from knockgraph.options import Options, whole
 from knockgraph.posterior.api import check_inference, infer
 from knockgraph.posterior.bootstrap import bootstrap
@@ -24,7 +26,6 @@ from knockgraph.scores.priors import PRIORS, known_directions, make_prior
 from knockgraph.searches.api import METHODS, best_dag, choose_method
 from knockgraph.searches.problem import Method
 
-BY_TESTS = ("pc", "sgs")
 RESAMPLES = 100
 
 
@@ -64,13 +65,11 @@ def _uncertainty(*, bootstrap: bool | int = False) -> int | None:
 
 def choose_recipe(data: Dataset, method: str, score: str, prior: str, options: Options) -> Recipe:
     """Take and check each part's options, without reading any rows."""
-    choose("The method", method, dict.fromkeys([*METHODS, *BY_TESTS]))
+    choose("The method", method, dict.fromkeys([*METHODS, *TEST_METHODS]))
     choose("The prior", prior, PRIORS)
     resamples = _uncertainty(**options.take(_uncertainty))
     tests: dict[str, Any] = {}
-    if method in BY_TESTS:
-        from knockgraph.independence.api import constraint_pattern
-
+    if method in TEST_METHODS:
         tests, resamples = options.take(constraint_pattern), resamples or RESAMPLES
     # Restarts guard the start of the chains. A resample's search starts nothing.
     search = partial(choose_method, fewest_restarts=0) if resamples else choose_method
@@ -78,7 +77,7 @@ def choose_recipe(data: Dataset, method: str, score: str, prior: str, options: O
     check_inference(make_prior(["any"], np.zeros((1, 1), dtype=bool)), **inference)
     return Recipe(
         builder=score_builder(data, score, options),
-        method=method if method in BY_TESTS else search(method, options),
+        method=method if method in TEST_METHODS else search(method, options),
         prior=prior,
         knowledge=options.take(make_prior),
         tests=tests,
@@ -93,8 +92,6 @@ def find_posterior(
     """The probabilities of arrows, and notes on how they were found."""
     notes: tuple[str, ...] = ()
     if isinstance(recipe.method, str):
-        from knockgraph.independence.api import constraint_pattern
-
         # The whole data are tested first, for what they cannot test and for bad options.
         notes = constraint_pattern(data, recipe.method, prior, run, **recipe.tests).notes
     if recipe.resamples is not None:
@@ -118,8 +115,6 @@ def find_posterior(
 def _relearn(recipe: Recipe, prior: Prior, data: Dataset, run: Run) -> Matrix:
     """The pattern of one resample."""
     if isinstance(recipe.method, str):
-        from knockgraph.independence.api import constraint_pattern
-
         return constraint_pattern(data, recipe.method, prior, run, **recipe.tests).pattern
     score = recipe.builder.build(data, run)
     # A variable that is nearly constant may be wholly so in a resample.

@@ -57,12 +57,16 @@ def complete(data: Dataset, run: Run) -> Dataset:
             values[missing, column] = expected[missing] + mean[groups[missing]] + noise
 
     filled = np.where(gaps, values * spread + centre, data.values)
+    return replace(data, rows=MemoryRows(filled), notes=(*data.notes, gaps_note(data, gaps)))
+
+
+def gaps_note(data: Dataset, gaps: NDArray[np.bool_]) -> str:
+    """The sentence that tells the user which gaps were filled."""
     affected = [data.variables[k] for k in np.flatnonzero(gaps.any(axis=0))]
-    note = (
+    return (
         f"{gaps.sum():,} missing values, in {listing(affected)}, were drawn from their "
         "distribution given the rest of their row. No row was dropped."
     )
-    return replace(data, rows=MemoryRows(filled), notes=(*data.notes, note))
 
 
 def _by_group(

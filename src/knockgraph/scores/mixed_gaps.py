@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from knockgraph.data.dataset import Dataset, MemoryRows
 from knockgraph.data.prepare import adjust
-from knockgraph.errors import listing
 from knockgraph.running import Run
 from knockgraph.scores.discrete_kernels import Rule
 from knockgraph.scores.discrete_tables import TableScore, bic_rule, node_levels, node_values
 from knockgraph.scores.dispatch import score_additions
+from knockgraph.scores.gaps import gaps_note
 from knockgraph.scores.mixed_kernels import RIDGE, Floats
 from knockgraph.scores.mixed_regressions import MixedScore, standardise
 from knockgraph.scores.testable import allowed_arrows, untestable_pairs
@@ -51,12 +51,7 @@ def fill_gaps(data: Dataset, run: Run) -> Dataset:
         for _ in range(SWEEPS):
             table.sweep(has_edge)
     run.report("Filling gaps", ROUNDS, ROUNDS)
-    affected = [data.variables[k] for k in np.flatnonzero(gaps.any(axis=0))]
-    note = (
-        f"{gaps.sum():,} missing values, in {listing(affected)}, were drawn from their "
-        "distribution given the rest of their row. No row was dropped."
-    )
-    return replace(table.filled(), notes=(*data.notes, note))
+    return replace(table.filled(), notes=(*data.notes, gaps_note(data, gaps)))
 
 
 class _Table:

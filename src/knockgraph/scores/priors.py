@@ -11,15 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from knockgraph.errors import InputError, choose, did_you_mean, listing
-from knockgraph.graphs.dag import arrows, find_cycle
+from knockgraph.graphs.dag import Matrix, arrows, find_cycle
 from knockgraph.graphs.graph import Edge, Graph
 from knockgraph.graphs.reading import read_graph
 from knockgraph.options import whole
 from knockgraph.scores.base import MOST_PARENTS
 from knockgraph.scores.prior_state import Prior
 from knockgraph.tables.reading import read_table
-
-Matrix = NDArray[np.bool_]
 
 PRIORS: dict[str, Callable[[int], float]] = {
     "sparse": lambda nodes: -math.log(nodes),
@@ -97,6 +95,11 @@ def known_directions(prior: Prior) -> Matrix:
     """``known[parent, child]``: if the two are linked at all, it can only be in this direction."""
     possible = np.isfinite(prior.log_odds)
     return prior.required | (possible & ~possible.T)
+
+
+def fixed_by_knowledge(prior: Prior, allowed: Matrix) -> Matrix:
+    """`known_directions`, less the arrows that the model's own form cannot reverse."""
+    return prior.required | (known_directions(prior) & allowed.T)
 
 
 def _matrix(option: str, source: Any, nodes: Sequence[str]) -> Matrix:

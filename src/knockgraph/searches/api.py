@@ -17,7 +17,7 @@ from knockgraph.running import Run, one_blas_thread, start_run
 from knockgraph.scores.base import Score
 from knockgraph.scores.catalogue import ScoreBuilder, score_builder
 from knockgraph.scores.prior_state import Prior
-from knockgraph.scores.priors import PRIORS, known_directions, make_prior
+from knockgraph.scores.priors import PRIORS, fixed_by_knowledge, make_prior
 from knockgraph.scores.testable import allowed_arrows
 from knockgraph.searches.anneal import Annealing
 from knockgraph.searches.exact import Exact
@@ -189,7 +189,6 @@ def _log_marginal(builder: ScoreBuilder, data: Dataset, seed: int, has_edge: Mat
 def _directions(
     has_edge: Matrix, data: Dataset, prior: Prior, allowed: Matrix
 ) -> dict[tuple[int, int], str]:
-    # An arrow that the model cannot reverse is fixed by its form, not by knowledge.
-    known = prior.required | (known_directions(prior) & allowed.T)
+    known = fixed_by_knowledge(prior, allowed)
     reasons = explain_directions(has_edge, data.targeted, known, causes=len(data.causes))
     return {arrow: reasons[arrow] for arrow in arrows(has_edge)}

@@ -1,4 +1,4 @@
-"""What every search starts from, and what it returns."""
+"""What every search offers, and the problem that it starts from."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
