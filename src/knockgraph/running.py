@@ -8,7 +8,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ContextDecorator, ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,7 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 """In a worker thread, set once nobody waits for its result, as after Ctrl-C."""
 
 
-class _OneBlasThread:
+class _OneBlasThread(ContextDecorator):
     """Holds BLAS to one thread, because its sums depend on how many it has.
 
     The limit belongs to the whole process, so the first to enter sets it and the last lifts it.

@@ -9,6 +9,7 @@ from knockgraph.data import storage
 from knockgraph.data.dataset import MemoryRows
 from knockgraph.data.moments import condition_means, within_scatter
 from knockgraph.data.prepare import prepare
+from knockgraph.reports.writing import report_html
 from knockgraph.running import Run
 from knockgraph.scores.gaps import complete
 from tests.screens.designs import arrows, learn, linear_screen
@@ -138,3 +139,9 @@ def test_a_twentieth_missing_costs_at_most_two_arrows(screen):
     gappy = cells[genes].mask(lost).assign(target=cells.target)
     whole, with_gaps = (kg.compare(learn(table), truth).shd for table in (cells, gappy))
     assert with_gaps <= whole + 2
+
+
+@pytest.mark.parametrize(("genes", "normalised"), [(25, True), (10, False)])
+def test_the_methods_paragraph_claims_depth_only_where_it_was_estimated(genes, normalised):
+    page = report_html(learn(counts(genes, cells=200)))
+    assert ("Counts were normalised for depth." in page) == normalised

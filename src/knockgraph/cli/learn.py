@@ -46,7 +46,7 @@ class ProbabilityOptions:
     test
         For pc and sgs: the test of independence.
     depth
-        For pc: the most variables to condition on.
+        For pc and sgs: the most variables to condition on.
     """
 
     posterior: str | None = None

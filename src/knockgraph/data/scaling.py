@@ -12,6 +12,7 @@ from knockgraph.data.sparse_pass import sparse_blocks, sparse_means, stored_bloc
 from knockgraph.data.storage import dense
 
 FEWEST_GENES_FOR_DEPTH = 20
+DEPTH_NOTE = "The values are raw counts, so they were normalised for depth and put as log(1 + x)."
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 10_000, 300
 
 
@@ -58,8 +59,7 @@ def choose_scaling(data: Dataset) -> Scaling | None:
                 "genes to estimate each row's depth."
             )
             return Scaling("log1p", unit_depth, note)
-        note = "The values are raw counts, so they were normalised for depth and put as log(1 + x)."
-        return Scaling("log1p", _depths(data, continuous), note)
+        return Scaling("log1p", _depths(data, continuous), DEPTH_NOTE)
     if plain > (2 if zeros else 1) and abs(logged) < plain / 2:
         formula = "log(1 + x)" if zeros else "log(x)"
         note = f"The values are skewed intensities, so they were replaced by {formula}."

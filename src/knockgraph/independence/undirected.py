@@ -17,7 +17,7 @@ from knockgraph.independence.api import level, ready_to_test
 from knockgraph.independence.base import Floats, q_values
 from knockgraph.independence.fisher import centre_by_condition
 from knockgraph.options import Options
-from knockgraph.running import Run, start_run
+from knockgraph.running import Run, one_blas_thread, start_run
 from knockgraph.scores.mixed_regressions import standardise
 from knockgraph.scores.testable import allowed_arrows, untestable_pairs
 
@@ -66,6 +66,7 @@ class GraphicalModel:
     __repr__ = summary
 
 
+@one_blas_thread
 def graphical_model(
     data: Any, fdr: float = 0.05, shrinkage: float | None = None, seed: int = 0, **options: Any
 ) -> GraphicalModel:

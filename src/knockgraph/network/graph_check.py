@@ -12,7 +12,7 @@ from knockgraph.graphs.reading import GraphSource, read_graph
 from knockgraph.independence.api import TESTS_OF_DATA, level, make_test
 from knockgraph.independence.implied import implied_independences
 from knockgraph.options import Options
-from knockgraph.running import start_run
+from knockgraph.running import one_blas_thread, start_run
 from knockgraph.scores.catalogue import dag_over, score_builder
 from knockgraph.scores.priors import PRIORS, make_prior
 from knockgraph.searches.api import best_dag, choose_method
@@ -62,6 +62,7 @@ class GraphCheck:
     __repr__ = summary
 
 
+@one_blas_thread
 def check_graph(
     data: Any,
     graph: GraphSource,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from knockgraph.data.scaling import DEPTH_NOTE
 from knockgraph.network.network import Network
 from knockgraph.network.perturbations import FDR
 from knockgraph.pathway.fit import PathwayFit, PathwayRanking
@@ -22,7 +23,7 @@ SEARCHES = {
 }
 TRANSFORMS = {
     "log": "Values were log-transformed.",
-    "log1p": "Counts were normalised for depth and transformed by log(1 + x).",
+    "log1p": "Values were transformed by log(1 + x).",
 }
 FAMILIES = {
     "gaussian": "a linear mixed model",
@@ -52,6 +53,7 @@ def network_methods(network: Network) -> str:
         f"with knockgraph {network.versions['knockgraph']} from "
         f"{count(sum(network.rows_per_condition), 'sample')} under "
         f"{count(perturbations, 'perturbation')}.",
+        DEPTH_NOTE in network.notes and "Counts were normalised for depth.",
         TRANSFORMS.get(network.scale.transform),
         network.causes
         and "Targets that were not measured entered as root nodes whose children were learned.",

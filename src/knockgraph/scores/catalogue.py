@@ -14,7 +14,7 @@ from knockgraph.graphs.dag import Matrix, arrows
 from knockgraph.graphs.graph import Graph
 from knockgraph.graphs.reading import read_graph
 from knockgraph.options import Options
-from knockgraph.running import Run, start_run
+from knockgraph.running import Run, one_blas_thread, start_run
 from knockgraph.scores.base import MOST_PARENTS, Score
 
 MOST_NODES = 12_000
@@ -92,6 +92,7 @@ def make_score(data: Dataset, name: str, run: Run, options: Options) -> tuple[Da
     return score_builder(data, name, options)(data, run)
 
 
+@one_blas_thread
 def score(data: Any, edges: Any, score: str = "auto", **options: Any) -> float:
     """The log marginal likelihood of a graph, without a structure prior.
 
