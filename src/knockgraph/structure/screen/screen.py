@@ -21,7 +21,7 @@ from knockgraph.structure.screen.acyclic.correlation import (
 from knockgraph.structure.screen.acyclic.score import Rows, ScreenScore
 from knockgraph.structure.screen.acyclic.trust import Standardised
 from knockgraph.structure.screen.means.knowledge import Knowledge
-from knockgraph.structure.screen.means.sampler import pilot
+from knockgraph.structure.screen.means.pilot import pilot
 from knockgraph.structure.screen.observed import Observed, observe
 
 MOST_CORRELATED = 2000
@@ -100,7 +100,7 @@ def screen_score(data: Dataset, run: Run) -> ScreenScore:
     observed = observe(estimate(data, run), data.inert, data.causes)
     # The score is a function of the data, whatever the seed of the search that uses it.
     fixed = Run(deadline=run.deadline, progress=run.progress)
-    fit = pilot(observed, Knowledge(len(observed.nodes)), _PILOT_SWEEPS, fixed)[0]
+    fit = pilot([observed], Knowledge(len(observed.nodes)), _PILOT_SWEEPS, fixed)[0]
     both = TwoKinds(
         observed, fit, sparse.csr_array((len(observed.nodes),) * 2, dtype=bool), covariation
     )

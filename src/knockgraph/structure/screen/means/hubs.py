@@ -8,7 +8,7 @@ as a pivot: its own experiment does not do what its movements elsewhere seem to.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from knockgraph.structure.numerics import Floats, Integers, Singles
 from knockgraph.structure.screen.means.shortlist import DEVIATION
@@ -18,6 +18,10 @@ _MOST_HUBS = 60
 _FEWEST_CHILDREN, _MOST_FEEDING = 3, 6
 _CLEAR, _EXPLAINED = 5.0, 0.25
 """The least z-score of what a hub explains, and its least share of its pattern's squares."""
+
+MANY_CONDITIONS = 20
+"""What so many conditions share is no hub's to start with: among all the genes that set off a broad
+response and also follow it, some pass as pivots by chance."""
 
 _LEAST_TOLERANCE, _FEW_CONDITIONS = 1.25, 6
 
@@ -49,13 +53,25 @@ class Hubs(NamedTuple):
     root: Singles
 
 
+class _Table(NamedTuple):
+    """[node, condition]. ``weight`` is the precision, and ``pull`` that times the change."""
+
+    change: Singles
+    root: Singles
+    weight: Singles
+    pull: Singles
+
+
 class _Pivot(NamedTuple):
-    """``gain`` is the sum of squares that it explains, or 0 if the gene is no hub."""
+    """``gain`` is the sum of squares that it explains.
+
+    Each condition that ``moved`` it shows a ``share`` of what its own experiment does.
+    """
 
     gain: float
     moved: Integers
+    share: Singles
     followed: float
-    passed: Singles
 
 
 def tolerance(moved: Any) -> Any:
@@ -77,16 +93,18 @@ def find_hubs(observed: Observed, reliability: float) -> Hubs:
     promise = usable * excess.sum(axis=1)[genes] * excess.sum(axis=0)[conditions]
     del excess
     hits = np.argsort(-promise)[: min(_MOST_HUBS, np.count_nonzero(promise))].tolist()
+    table = _Table(change, root, root**2, root**2 * change)
     # Of several genes that pass on one response, the one that explains most of it goes first.
-    hits.sort(key=lambda hit: -_try_pivot(change, root, int(genes[hit]), int(conditions[hit])).gain)
+    pivots = {hit: _try_pivot(table, genes[hit], conditions[hit]) for hit in hits}
+    hits.sort(key=lambda hit: -pivot.gain if (pivot := pivots[hit]) else 0)
 
     graph, dose = sparse.lil_array((len(change),) * 2), observed.dose.astype(float)
     feeding = []
     for hit in hits:
         gene, own = genes[hit], conditions[hit]
-        gain, moved, followed, passed = _try_pivot(change, root, gene, own)
-        if gain <= 0:
+        if not (pivot := _try_pivot(table, gene, own)):
             continue
+        _, moved, share, followed = pivot
         dose[hit] /= followed
         clear = np.abs(change[:, own]) * root[:, own] > RESPONSE
         # An edge back to an earlier hub could make a loop that does not settle.
@@ -100,15 +118,17 @@ def find_hubs(observed: Observed, reliability: float) -> Hubs:
             np.isin(conditions, strongest) & observed.alone & observed.worked
         ):
             feeding.append((genes[other], gene, change[gene, conditions[other]] / dose[other]))
+        passed = np.outer(change[:, own], share)
         change[:, moved] -= passed
         # The pivot's own noise is passed on too, and the hub's edges may deviate.
-        share = passed[gene] / passed[gene, moved == own]
         noise = np.outer(1 / np.where(root[:, own] > 0, root[:, own], np.inf), share) ** 2
         root[:, moved] /= np.sqrt(1 + root[:, moved] ** 2 * (noise + (DEVIATION * passed) ** 2))
+        table.weight[:, moved] = weight = root[:, moved] ** 2
+        table.pull[:, moved] = weight * change[:, moved]
     taken = np.union1d(*graph.nonzero())
-    for source, hub, weight in feeding:
+    for source, hub, slope in feeding:
         if source not in taken and source != hub:
-            graph[source, hub] = weight
+            graph[source, hub] = slope
     # An unmeasured gene is known only by its own experiment. Unless that moves a hub, which it
     # would then displace, it gives the gene's children.
     levels = sparse.lil_array(change.shape, dtype=np.float32)
@@ -124,24 +144,28 @@ def find_hubs(observed: Observed, reliability: float) -> Hubs:
     return Hubs(Outline(sparse.csr_array(graph), dose, levels.tocoo()), change, root)
 
 
-def _try_pivot(change: Singles, root: Singles, gene: int, own: int) -> _Pivot:
-    moved = np.append(np.flatnonzero(np.abs(change[gene]) * root[gene] > 2), own)
+def _try_pivot(table: _Table, gene: int, own: int) -> _Pivot | None:
+    change, root = table.change, table.root
+    scores = np.abs(change[gene]) * root[gene]
     children = np.count_nonzero(np.abs(change[:, own]) * root[:, own] > RESPONSE)
-    if children < _FEWEST_CHILDREN or not change[gene, own]:
-        return _Pivot(0.0, moved, 1.0, change[:, :0])
-    expected = np.outer(change[:, own] / change[gene, own], change[gene, moved])
-    weighted = expected * root[:, moved] ** 2
-    weighted[gene], weighted[:, moved == own] = 0, 0
-    products = float(np.vdot(weighted, change[:, moved]))
-    followed = products / (float(np.vdot(weighted, expected)) + 1e-9)
-    allowed = tolerance(np.count_nonzero(np.abs(change[gene]) * root[gene] > RESPONSE) + 1)
-    expected[:, moved != own] *= followed
-    gain = products * followed if 1 / allowed < followed < allowed else 0.0
-    # Its pattern must show where the gene moves, and not all over the screen.
-    pattern = np.where(np.arange(len(change)) == gene, 0, change[:, own])
-    shown = np.einsum("j,jc,jc,jc->c", pattern, root, root, change) ** 2
-    shown /= np.einsum("j,jc,jc->c", pattern**2, root, root) + 1e-9
+    widely_moved = np.count_nonzero(scores > _CLEAR) > MANY_CONDITIONS
+    if children < _FEWEST_CHILDREN or widely_moved or not change[gene, own]:
+        return None
+    pattern = change[:, own].copy()
+    pattern[gene] = 0
+    pull, information = pattern @ table.pull, pattern**2 @ table.weight
+    shown = pull**2 / (information + 1e-9)
     shown[own] = 0
-    if gain < max(_CLEAR**2, _EXPLAINED * shown[shown > RESPONSE**2].sum()):
-        gain = 0.0
-    return _Pivot(gain, moved, followed, expected)
+    # Among thousands of conditions, those that move the gene by chance would drown the others.
+    beyond_chance = scores > -special.ndtri(0.25 / len(scores))
+    moved = np.flatnonzero((scores > 2) & (beyond_chance | (shown > RESPONSE**2)))
+    share = change[gene, moved] / change[gene, own]
+    products = float(share @ pull[moved])
+    followed = products / (float(share**2 @ information[moved]) + 1e-9)
+    allowed = tolerance(np.count_nonzero(scores[moved] > RESPONSE) + 1)
+    # Its pattern must show where the gene moves, and not all over the screen.
+    least = max(_CLEAR**2, _EXPLAINED * shown[shown > RESPONSE**2].sum())
+    if not 1 / allowed < followed < allowed or products * followed < least:
+        return None
+    share = np.append(share * followed, np.float32(1))
+    return _Pivot(products * followed, np.append(moved, own), share, followed)

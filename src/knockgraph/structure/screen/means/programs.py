@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from knockgraph.structure.numerics import Floats, Singles
-from knockgraph.structure.screen.means.hubs import Hubs, tolerance
+from knockgraph.structure.screen.means.hubs import MANY_CONDITIONS, Hubs, tolerance
 from knockgraph.structure.screen.means.state import Levels
 from knockgraph.structure.screen.means.sweep import JOINT_PROGRAMS
 from knockgraph.structure.screen.observed import RESPONSE, Observed
@@ -19,9 +19,6 @@ _GENE_SHARE = 0.5
 
 _ABOVE_NOISE = 1.2
 """Times the largest singular value of pure noise, √genes + √conditions (Bai and Yin 1988)."""
-
-_WIDELY_MOVED = 20
-"""A gene that so many conditions move is in a program too, which must not go out with it."""
 
 _TAIL = 3.0
 """The degrees of freedom of the t distribution of a program's activity over conditions."""
@@ -38,9 +35,9 @@ def first_programs(
     scores = np.clip(change * hubs.root, -RESPONSE, RESPONSE)
     scores[observed.hits] = 0
     genes = int(observed.measured.sum())
-    activity = _components(scores, genes, rng)
+    activity = components(scores, genes, MOST_PROGRAMS, rng)
     scores[:, (activity**2).sum(axis=0) > _CONDITION_SHARE] = 0
-    activity = _components(scores, genes, rng)
+    activity = components(scores, genes, MOST_PROGRAMS, rng)
     activity = activity[(activity**2).max(axis=1, initial=0) < _CONDITION_SHARE]
     activity *= np.float32(np.sqrt(activity.shape[1]))
     del scores
@@ -78,7 +75,8 @@ def without_hubs(
         leverage = (basis[conditions] ** 2).sum(axis=1)
         fitted = (blends * basis[conditions]).sum(axis=1) / dose[hits]
         fitted = np.where(leverage < 0.8, (fitted - leverage) / np.maximum(1 - leverage, 0.2), 1)
-        fitted *= tolerance(moved) * (fitted < tolerance(moved)) * (moved < _WIDELY_MOVED)
+        # A gene that many conditions move is in a program too, which must not go out with it.
+        fitted *= tolerance(moved) * (fitted < tolerance(moved)) * (moved < MANY_CONDITIONS)
         if fitted.max() < 1:
             break
         others = linalg.null_space(blends[None, fitted.argmax()]).astype(np.float32)
@@ -88,11 +86,11 @@ def without_hubs(
     return activity, loading
 
 
-def _components(scores: Singles, genes: int, rng: np.random.Generator) -> Singles:
+def components(scores: Singles, genes: int, most: int, rng: np.random.Generator) -> Singles:
     """The right singular vectors that stand above the bulk, and are not one gene's."""
     conditions = scores.shape[1]
-    most = min(MOST_PROGRAMS, min(genes, conditions) // _CONDITIONS_PER_PROGRAM)
-    basis = rng.standard_normal((conditions, 2 * most + 1), dtype=np.float32)
+    most = min(most, min(genes, conditions) // _CONDITIONS_PER_PROGRAM)
+    basis = rng.standard_normal((conditions, most + min(most, MOST_PROGRAMS) + 1), dtype=np.float32)
     for _ in range(4):
         basis = np.linalg.qr(scores.T @ (scores @ basis))[0]
     loadings, values, rotation = np.linalg.svd(scores @ basis, full_matrices=False)

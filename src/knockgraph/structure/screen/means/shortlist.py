@@ -27,6 +27,9 @@ _DOSE_SPACING = 3
 _LISTED = 64
 """A gene's strongest responses, which must be explained: the bits of one word."""
 
+_MOST_LEVELS = 200
+"""Of the average gene, in the regressions that rank candidates."""
+
 _BLOCK = 256
 
 
@@ -89,9 +92,10 @@ def make_shortlist(observed: Observed, estimate: Estimate, knowledge: Knowledge)
         )
     hits = observed.hits
     moved[hits] |= observed.worked | (signal[hits] ** 2 * precision[hits] > 4)
-    active[hits] |= moved[hits]
     responded[hits] = responded[latent] = False
 
+    active &= _affordable(active)
+    active[hits] |= moved[hits]
     rows, columns = active.nonzero()
     levels = sparse.csr_array((estimate.level[active], (rows, columns)), shape=signal.shape)
     fit = _Fit(signal, inputs, precision, slack, levels, moved)
@@ -120,6 +124,18 @@ class _Fit(NamedTuple):
     slack: Singles
     levels: sparse.csr_array
     moved: Flags
+
+
+def _affordable(active: Flags) -> Flags:
+    """The conditions by which to rank candidates, if all would cost the cube of the genes.
+
+    Those that move many genes repeat each other, so they are the ones to be sampled.
+    """
+    counts = np.count_nonzero(active, axis=0)
+    order = np.argsort(counts * np.random.default_rng(0).random(len(counts)))
+    kept = np.zeros(len(counts), dtype=bool)
+    kept[order] = np.cumsum(counts[order]) <= _MOST_LEVELS * len(active)
+    return kept
 
 
 def _blocks(size: int) -> Iterator[slice]:
