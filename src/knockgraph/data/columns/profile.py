@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from knockgraph.data.moments import Floats, with_values
+from knockgraph.data.moments import Floats
 from knockgraph.data.storage import Matrix, Store, pieces
 
 
@@ -97,32 +97,15 @@ def _count(marks: NDArray[np.bool_]) -> NDArray[np.int32]:
 
 
 def _add_sparse(seen: Profile, block: Matrix) -> None:
-    """Sums are SciPy's; extremes are looked for only among the entries that could be one."""
-    rows, columns, values = block.shape[0], block.indices, block.data.astype(np.float64)
+    from knockgraph.data.columns.sparse_profile import tally
 
-    def total(entries: NDArray[Any]) -> Floats:
-        return np.ones(rows) @ with_values(block, entries)
-
-    stored, sums = total(np.ones(len(values))), total(values)
-    seen.present[:] += rows
-    filled = values
-    if np.isnan(sums).any():
-        seen.present[:] -= total(np.isnan(values))
-        filled = np.where(np.isnan(values), 0, values)
-        sums = total(filled)
-    is_positive = filled.min(initial=1) > 0
-    seen.total[:] += sums
-    seen.nonzero[:] += stored if is_positive else total(filled != 0)
-    if seen.whole.any():
-        plain = block.data if filled is values else filled
-        seen.whole[columns[np.flatnonzero(plain != np.rint(plain))]] = False
-        seen.squares[:] += total(filled * filled)
-    zeros = rows - stored
-    low, high = np.where(zeros > 0, 0, np.inf), np.where(zeros > 0, 0, -np.inf)
-    if not is_positive or ((zeros == 0) & (seen.low > 0)).any():
-        np.minimum.at(low, columns, np.where(np.isnan(values), np.inf, values))
-    top = np.flatnonzero(values >= seen.high.take(columns))
-    np.maximum.at(high, columns[top], values[top])
-    _widen(seen, low, high)
-    at_high = np.bincount(columns[top], values[top] == seen.high[columns[top]], len(high))
-    seen.at_high[:] += at_high + zeros * (seen.high == 0)
+    stored, total, squares, low, high, at_high, missing, zeros, fractions = tally(block, seen.high)
+    rows, unstored = block.shape[0], block.shape[0] - stored
+    seen.present[:] += rows - missing
+    seen.nonzero[:] += stored - missing - zeros
+    seen.total[:] += total
+    seen.squares[:] += squares
+    seen.whole[:] &= fractions == 0
+    implicit = np.where(unstored > 0, 0, np.nan)
+    _widen(seen, np.fmin(low, implicit), np.fmax(high, implicit))
+    seen.at_high[:] += at_high * (high == seen.high) + unstored * (seen.high == 0)

@@ -1,0 +1,42 @@
+"""The profile of sparse rows. It is apart so that reading a dense table need not load Numba."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knockgraph._runtime.compiled import lean_kernel
+from knockgraph.data.moments import Floats
+from knockgraph.data.storage import Matrix
+
+STORED, TOTAL, SQUARES, LOW, HIGH, AT_HIGH, MISSING, ZEROS, FRACTIONS = range(9)
+
+
+def tally(block: Matrix, high: Floats) -> Floats:
+    """A row for each of the figures above, of the stored entries. HIGH starts from ``high``."""
+    figures = np.zeros((block.shape[1], FRACTIONS + 1))
+    figures[:, LOW], figures[:, HIGH] = np.inf, high
+    values = block.data.astype(np.result_type(block.data.dtype, np.float32), copy=False)
+    _tally(block.indices.astype(np.int32, copy=False), values, figures)
+    return figures.T
+
+
+@lean_kernel
+def _tally(columns: NDArray[np.int32], values: NDArray[Any], figures: Floats) -> None:
+    for k in range(len(values)):
+        column, value = np.uint64(columns[k]), np.float64(values[k])
+        figures[column, STORED] += 1
+        if math.isnan(value):
+            figures[column, MISSING] += 1
+            continue
+        figures[column, TOTAL] += value
+        figures[column, SQUARES] += value * value
+        figures[column, LOW] = min(figures[column, LOW], value)
+        if value == 0:
+            figures[column, ZEROS] += 1
+        if value != np.floor(value):
+            figures[column, FRACTIONS] = 1
+        if value >= figures[column, HIGH]:
+            ties = figures[column, AT_HIGH] if value == figures[column, HIGH] else 0
+            figures[column, HIGH], figures[column, AT_HIGH] = value, ties + 1
