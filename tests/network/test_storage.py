@@ -235,3 +235,12 @@ def test_figures_show_names_as_text(awkward, tmp_path):
     awkward.export(tmp_path / "network.svg")
     for picture in ((tmp_path / "network.svg").read_text(), awkward._repr_svg_()):
         assert "&lt;/script&gt;" in picture and "<img" not in picture
+
+
+def test_a_figure_replaces_another_programs_file_only_if_asked(awkward, tmp_path):
+    (path := tmp_path / "network.svg").write_text("mine")
+    with pytest.raises(kg.InputError, match="already there"):
+        awkward.export(path)
+    assert path.read_text() == "mine"
+    awkward.export(path, overwrite=True)
+    assert "<svg" in path.read_text()

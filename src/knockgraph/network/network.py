@@ -173,8 +173,8 @@ class Network:
             lines[0] += f" Trust in covariation: {self.trust:.2f}."
         if self.validation is not None or isinstance(self.model, ScreenModel):
             lines.append(summary.self_check(self.validation))
-        if isinstance(self.model, ScreenModel) and not self.model.blend.network:
-            lines.append(summary.SET_ASIDE)
+        if aside := summary.set_aside(self.model):
+            lines.append(aside)
         if self.differences is not None:
             count = len(self.differences)
             lines.append(f"Contexts: {len(self.contexts):,}. Edges that differ: {count:,}.")
@@ -443,7 +443,7 @@ class Network:
             Replace a file that is already there.
         """
         if format is None and Path(path).suffix.lower() in figures.FORMATS:
-            self.plot(path)
+            figures.save_figure(self.plot(), path, overwrite=overwrite)
         else:
             write_atomically(path, self.to_text(format or format_of(path)), overwrite=overwrite)
 

@@ -4,8 +4,15 @@ import pandas as pd
 
 from knockgraph.network.fitting.self_check import SURE
 from knockgraph.network.fitting.validation import overall_errors
+from knockgraph.network.model.causal_model import CausalModel
+from knockgraph.network.model.screen_model import ScreenModel
 
-SET_ASIDE = "The network lost, so untried genes are predicted from the mean response alone."
+
+def set_aside(model: CausalModel | ScreenModel) -> str:
+    """What to say if the self-check gave the network no part in predictions; otherwise nothing."""
+    if isinstance(model, ScreenModel) and not model.blend.network:
+        return "The network lost, so untried genes are predicted from the mean response alone."
+    return ""
 
 
 def false_edges(reported: pd.DataFrame) -> float:

@@ -13,6 +13,7 @@ import knockgraph as kg
 from knockgraph.effects.published import effects_from_table
 from knockgraph.network.fitting.self_check import fit_ceiling
 from knockgraph.network.model.screen_model import Blend, control_offset
+from knockgraph.report.network.trust import answers
 from tests.network.builders import learned, screen_of
 
 SLOPES = {("A", "B"): 0.8, ("B", "C"): -0.7, ("D", "C"): 0.6, ("E", "F"): 0.8}
@@ -80,6 +81,7 @@ def test_a_network_that_the_check_set_aside_is_said_to_be(network):
     for weight in (0, 0.5):
         blended = replace(network, model=replace(network.model, blend=Blend(weight, 1)))
         assert ("mean response alone" in blended.summary()) == (weight == 0)
+        assert ("mean response alone" in answers(blended)["self-check"].detail) == (weight == 0)
 
 
 def test_too_few_experiments_to_check_are_said_to_be():

@@ -83,7 +83,7 @@ def draw_graph(
     _paint(drawn, ax)
     figure = ax.figure.figure
     if path is not None:
-        _save(figure, Path(path).expanduser())
+        save_figure(figure, path)
     return figure
 
 
@@ -115,15 +115,17 @@ def _fitted(diagram: Diagram, size: str | float | None) -> tuple[Scene, float]:
     return drawn, width
 
 
-def _save(figure: "Figure", file: Path) -> None:
+def save_figure(figure: "Figure", path: FilePath, *, overwrite: bool = False) -> None:
+    """A figure of ours is replaced, and another file only with ``overwrite``."""
     from matplotlib import rc_context
 
+    file = Path(path).expanduser()
     width, height = figure.get_size_inches()
     dpi = min(300, (MOST_PNG_PIXELS / (width * height)) ** 0.5)
     suffix = file.suffix.lower()
     with rc_context(WHILE_SAVING):
         content = _content(figure, suffix[1:], dpi=dpi, metadata=FORMATS[suffix])
-    write_atomically(file, content, signature=SIGNATURE)
+    write_atomically(file, content, signature=SIGNATURE, overwrite=overwrite)
 
 
 def _new_axes(inches: complex) -> "Axes":

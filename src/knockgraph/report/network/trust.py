@@ -8,7 +8,7 @@ from knockgraph.graph.drawing.legend import SUPPORTS
 from knockgraph.network.fitting.self_check import SURE
 from knockgraph.network.fitting.validation import overall_errors
 from knockgraph.network.network import Network
-from knockgraph.network.summary import false_edges
+from knockgraph.network.summary import false_edges, set_aside
 from knockgraph.report.wording import count, number, paragraph
 
 CLEAR_GAIN = 0.05
@@ -58,6 +58,7 @@ def _self_check(network: Network) -> Answer:
         sure
         and f"Of their genes' edges that had probability {SURE} without them, they bore out "
         f"{table['borne_out'].sum():,} of {sure:,}.",
+        set_aside(network.model),
     )
     names = "The network", "Nothing changes", "The mean response"
     bars = tuple((name, error, number(error)) for name, error in zip(names, errors, strict=True))
