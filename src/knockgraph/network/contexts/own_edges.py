@@ -14,11 +14,11 @@ from knockgraph.network.contexts.levels import (
 from knockgraph.structure.numerics import Floats, Integers
 from knockgraph.structure.screen.fitting import LEAST_LISTED
 from knockgraph.structure.screen.graphs import Graphs, drawn_edges, entries
-from knockgraph.structure.screen.held_out import moved_by_own_experiment
 from knockgraph.structure.screen.means.chain import WEIGHTS
 from knockgraph.structure.screen.means.knowledge import Knowledge
 from knockgraph.structure.screen.means.shortlist import DEVIATION
 from knockgraph.structure.screen.observed import Flags, Observed
+from knockgraph.structure.screen.own_experiments import moved_by_own_experiment
 
 _LEAST_WEIGHT = np.abs(WEIGHTS).min()
 

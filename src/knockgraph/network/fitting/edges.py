@@ -13,8 +13,8 @@ from knockgraph.network.fitting.structure import Structure
 from knockgraph.network.model.causal_model import FamilyModel
 from knockgraph.network.model.ensemble import Fit
 from knockgraph.network.model.families import Floats, slopes_of
-from knockgraph.structure.screen.held_out import moved_by_own_experiment
 from knockgraph.structure.screen.observed import Observed
+from knockgraph.structure.screen.own_experiments import moved_by_own_experiment
 
 DIRECTIONS = ("experiment", "collider", "propagated", "knowledge", "unknown")
 SUPPORTS = ("experiment", "indirect", "covariation", "knowledge", "unrecorded")

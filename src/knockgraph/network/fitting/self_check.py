@@ -23,8 +23,9 @@ from knockgraph.network.model.screen_model import (
     Usual,
     some_of,
 )
-from knockgraph.structure.screen.held_out import BORNE_OUT, Fold, own_scores
+from knockgraph.structure.screen.held_out import Fold
 from knockgraph.structure.screen.observed import Observed
+from knockgraph.structure.screen.own_experiments import BORNE_OUT, own_scores
 
 SURE = 0.9
 _DRAWS = 30

@@ -7,9 +7,9 @@ from scipy import sparse, special
 from knockgraph.structure.numerics import Floats, Integers, Singles
 from knockgraph.structure.screen.acyclic.correlation import Covariation
 from knockgraph.structure.screen.graphs import entries
-from knockgraph.structure.screen.held_out import BORNE_OUT, own_scores
 from knockgraph.structure.screen.means.shortlist import Estimate
 from knockgraph.structure.screen.observed import Flags, Observed
+from knockgraph.structure.screen.own_experiments import BORNE_OUT, own_scores
 
 _BLOCK = 2000
 _FEWEST_IN_PROGRAM = 3

@@ -22,17 +22,12 @@ from knockgraph.structure.posterior.result import Posterior
 from knockgraph.structure.scores.priors import fixed_by_knowledge, make_prior
 from knockgraph.structure.screen import findings
 from knockgraph.structure.screen.graphs import Graphs, entries
-from knockgraph.structure.screen.held_out import (
-    Fold,
-    default_folds,
-    finished,
-    hold_out,
-    moved_by_own_experiment,
-)
+from knockgraph.structure.screen.held_out import Fold, default_folds, finished, hold_out
 from knockgraph.structure.screen.inference import Inference, Plan, infer_graphs
 from knockgraph.structure.screen.means.knowledge import Knowledge
 from knockgraph.structure.screen.means.sampler import default_budget
 from knockgraph.structure.screen.observed import RESPONSE, Observed, observe
+from knockgraph.structure.screen.own_experiments import moved_by_own_experiment
 from knockgraph.structure.screen.screen import Screen, trust_note
 from knockgraph.structure.search.methods import choose_method
 from knockgraph.structure.search.problem import Method
@@ -160,7 +155,8 @@ def knowledge_of(observed: Observed, options: ScreenOptions) -> tuple[Knowledge,
 
 def _require_memory(observed: Observed, plan: Plan, run: Run) -> None:
     nodes, conditions = observed.change.shape
-    needed = nodes * conditions * (28 + 12 * min(run.threads, plan.budget.chains)) + 5 * nodes**2
+    per_entry = 28 + 28 * plan.budget.two_views + 12 * min(run.threads, plan.budget.chains)
+    needed = nodes * conditions * per_entry + 5 * nodes**2
     what = f"A network of {nodes:,} nodes from {conditions:,} perturbations"
     require_memory(needed, what, "Use fewer threads, or keep fewer genes with the genes option.")
 

@@ -7,17 +7,16 @@ import numpy as np
 from scipy import sparse, special
 
 from knockgraph._runtime.running import Run
-from knockgraph.structure.numerics import Floats, Integers
+from knockgraph.structure.numerics import Integers
 from knockgraph.structure.screen.acyclic.correlation import Covariation
 from knockgraph.structure.screen.acyclic.hints import with_hints
 from knockgraph.structure.screen.graphs import Graphs, entries
 from knockgraph.structure.screen.inference import Inference, Plan, infer_graphs, quicker
 from knockgraph.structure.screen.means.knowledge import Knowledge
-from knockgraph.structure.screen.observed import RESPONSE, Flags, Observed
+from knockgraph.structure.screen.observed import Flags, Observed
+from knockgraph.structure.screen.own_experiments import BORNE_OUT, own_scores
 
 FOLDS = 3
-BORNE_OUT = 2.0
-"""The z-score, with the promised sign, at which an experiment bears an edge out."""
 
 _LARGE_TABLE = 2_000_000
 """One fold of a table this large has tests enough."""
@@ -77,34 +76,6 @@ def hold_out(
     return tuple(folds), kept
 
 
-def own_scores(observed: Observed, sources: Integers, targets: Integers) -> tuple[Floats, Floats]:
-    """For each edge: the z-score of its slope in its source's own experiments, and the error."""
-    hits = np.flatnonzero(observed.alone & observed.worked)
-    first, last = (
-        np.searchsorted(observed.hit_node[hits], sources, side) for side in ("left", "right")
-    )
-    products, information = np.zeros((2, len(sources)))
-    for offset in range(int((last - first).max(initial=0))):
-        edges = np.flatnonzero(first + offset < last)
-        hit = hits[first[edges] + offset]
-        entries = targets[edges], observed.hit_condition[hit]
-        precision = observed.precision[entries]
-        weight = precision / (1 + precision * observed.control_variance[targets[edges]])
-        products[edges] += weight * observed.dose[hit] * observed.change[entries]
-        information[edges] += weight * observed.dose[hit] ** 2
-    error = np.divide(
-        1, np.sqrt(information), out=np.full(len(sources), np.inf), where=information > 0
-    )
-    return np.where(information > 0, products, 0) / np.sqrt(information + 1e-300), error
-
-
-def moved_by_own_experiment(
-    observed: Observed, sources: Integers, targets: Integers, weight: Floats
-) -> Flags:
-    """Whether the source's own perturbation moved the target, the way that the edge says."""
-    return own_scores(observed, sources, targets)[0] * np.sign(weight) > RESPONSE
-
-
 def finished(
     found: Inference, observed: Observed, knowledge: Knowledge, kept: float, run: Run
 ) -> Graphs:
@@ -112,27 +83,29 @@ def finished(
     rng = np.random.default_rng(run.seeds("stand-ins", 1)[0])
     if found.acyclic is not None and found.trust is not None:
         kept += (1 - kept) * found.trust.share
-    graphs = _discounted(found.graphs, observed, knowledge, kept, rng)
+    graphs = _discounted(found, observed, knowledge, kept, rng)
     if found.acyclic is None and found.covariation is not None:
         return with_hints(graphs, found.covariation, observed, knowledge, rng)
     return graphs
 
 
 def _discounted(
-    graphs: Graphs, observed: Observed, knowledge: Knowledge, kept: float, rng: np.random.Generator
+    found: Inference,
+    observed: Observed,
+    knowledge: Knowledge,
+    kept: float,
+    rng: np.random.Generator,
 ) -> Graphs:
     """Lower each edge by the chance that its source only stands in for an unmeasured regulator.
 
     That is 1 − ``kept`` beforehand. The source's own experiment, if it has one, then tells: it
     moves the target if the edge is real, and not otherwise.
     """
+    graphs = found.graphs
     edges: tuple[Integers, Integers] = graphs.probability.nonzero()
     if not len(edges[0]) or kept == 1:
         return graphs
-    weight = graphs.weight[edges] / graphs.probability[edges]
-    score, error = own_scores(observed, *edges)
-    promised = weight / error
-    real = special.expit(special.logit(kept) + score * promised - promised**2 / 2)
+    real = special.expit(special.logit(kept) + found.own_evidence)
     if knowledge.prior is not None:
         real[knowledge.named[edges]] = 1
     # An unmeasured target's response shows only in its children, which the fit has weighed.

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from knockgraph._runtime.running import Run
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.posterior.inference import infer
 from knockgraph.structure.posterior.result import Convergence, Posterior
 from knockgraph.structure.scores.priors import Prior, make_prior
@@ -16,9 +17,10 @@ from knockgraph.structure.screen.acyclic.correlation import Covariation
 from knockgraph.structure.screen.acyclic.trust import Trust
 from knockgraph.structure.screen.graphs import Graphs
 from knockgraph.structure.screen.means.knowledge import Knowledge
-from knockgraph.structure.screen.means.sampler import Budget, sample_means
+from knockgraph.structure.screen.means.sampler import Budget, choose_tables, sample_means
 from knockgraph.structure.screen.means.shortlist import Estimate
 from knockgraph.structure.screen.observed import Flags, Observed
+from knockgraph.structure.screen.own_experiments import own_evidence
 from knockgraph.structure.search.methods import best_dag
 from knockgraph.structure.search.problem import Method
 
@@ -42,6 +44,7 @@ class Inference:
     """``graphs`` is in the model's units. ``acyclic`` is there if covariation had a part in it."""
 
     graphs: Graphs
+    own_evidence: Floats
     estimate: Estimate
     convergence: Convergence
     covariation: Covariation | None = None
@@ -52,12 +55,14 @@ class Inference:
 def infer_graphs(
     observed: Observed, covariation: Covariation | None, knowledge: Knowledge, plan: Plan, run: Run
 ) -> Inference:
-    estimate, graphs, convergence = sample_means(observed, knowledge, plan.budget, run)
+    tables = choose_tables(observed, plan.budget, run)
+    estimate, graphs, convergence = sample_means(tables, knowledge, plan.budget, run)
+    found = Inference(graphs, own_evidence(tables, graphs), estimate, convergence)
     if covariation is None:
-        return Inference(graphs, estimate, convergence)
+        return found
     both = TwoKinds(observed, estimate, graphs.probability > 0.5, covariation)
     if both.trust.share < LEAST_TRUST:
-        return Inference(graphs, estimate, convergence, covariation, both.trust)
+        return replace(found, covariation=covariation, trust=both.trust)
     score = both.score(trusted=True)
     prior = _without_cycles(knowledge, observed.nodes, score.allowed & ~both.trust.refuted)
     method = plan.method.for_size(len(observed.nodes))
@@ -68,7 +73,8 @@ def infer_graphs(
     covarying = Graphs.of_draws(acyclic.probabilities.clip(0, 1), draws, len(acyclic.samples))
     own = both.by_experiment | (knowledge.required & ~prior.required)
     mixed = graphs.mixed_with(covarying, both.trust.share, own)
-    return Inference(mixed, estimate, convergence, covariation, both.trust, acyclic)
+    evidence = own_evidence(tables, mixed)
+    return Inference(mixed, evidence, estimate, convergence, covariation, both.trust, acyclic)
 
 
 def _without_cycles(knowledge: Knowledge, nodes: tuple[str, ...], allowed: Flags) -> Prior:

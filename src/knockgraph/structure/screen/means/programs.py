@@ -121,7 +121,7 @@ def draw_programs(observed: Observed, levels: Levels, rng: np.random.Generator) 
     activity, loading = levels.activity[1:], levels.loading[:, 1:].astype(np.float32)
     reliability = levels.reliability[:, None].astype(np.float32)
     gram = _grams(observed.precision.T, loading * np.sqrt(reliability))
-    pull = (observed.precision * levels.residual).T @ (loading * reliability)
+    pull = ((loading * reliability).T @ (observed.precision * levels.residual)).T
     prior = rng.gamma((_TAIL + 1) / 2, 2 / (1 + activity.T**2))
     drawn = _draw_normal(gram, pull, activity.T, prior, rng).T
     levels.residual[:] -= loading @ (drawn - activity)

@@ -109,13 +109,14 @@ def _run_chain(
 
 
 def sample_means(
-    observed: Observed, knowledge: Knowledge, budget: Budget, run: Run
+    tables: Sequence[Observed], knowledge: Knowledge, budget: Budget, run: Run
 ) -> tuple[Estimate, Graphs, Convergence]:
     """The pilot's estimate of the levels and programs, the graphs, and how far the runs agree."""
+    observed = tables[0]
     checkpoint = Checkpoint(run, "screen", observed, knowledge, budget)
     results = _from_arrays(checkpoint.load() or {})
     sweeps, early = min(budget.run_sweeps, budget.max_sweeps), run.for_share(1 / 3)
-    estimate, views = pilot(_tables(observed, budget, early), knowledge, sweeps, early)
+    estimate, views = pilot(tables, knowledge, sweeps, early)
     # Saved runs belong to the candidates of a pilot that was not cut short.
     hurried = early.out_of_time()
     results = [] if hurried else results
@@ -143,7 +144,8 @@ def sample_means(
     return estimate, _combine(results, size, draws, budget.draws), convergence
 
 
-def _tables(observed: Observed, budget: Budget, run: Run) -> list[Observed]:
+def choose_tables(observed: Observed, budget: Budget, run: Run) -> list[Observed]:
+    """What the chains see, in turns: the table itself, and perhaps a second view of it."""
     if not budget.two_views or run.out_of_time():
         return [observed]
     run.report("Finding shared responses", 0, 1)

@@ -19,6 +19,9 @@ MOST_WIDESPREAD = 150
 _OUTLYING = 3.5
 """The z-score from which what the components leave of a change is taken for an edge's doing."""
 
+_WIDE_SHARE = 0.2
+"""A response with less than this outside a few conditions, or genes, may be a hub's doing."""
+
 _ROUNDS, _ROTATIONS = 3, 30
 
 
@@ -46,7 +49,7 @@ def _find_widespread(observed: Observed, rng: np.random.Generator) -> tuple[Sing
     share[observed.hits] = 0
     fitted = np.zeros_like(share)
     for turn in range(_ROUNDS):
-        scores = observed.change - fitted
+        scores: Singles = np.subtract(observed.change, fitted)
         if turn:
             noise = first_reliability(replace(observed, change=scores)) ** -0.5
             scores[np.abs(scores) * root > _OUTLYING * noise] = 0
@@ -55,13 +58,15 @@ def _find_widespread(observed: Observed, rng: np.random.Generator) -> tuple[Sing
         scores *= by_gene[:, None]
         scores *= by_condition
         activity = components(scores, int(observed.measured.sum()), MOST_WIDESPREAD, rng)
-        loading = scores @ activity.T
+        loading: Singles = scores @ activity.T
         np.matmul(loading / by_gene[:, None], activity / by_condition, out=fitted)
     # Components of like size come mixed, and a hub's response must be told from the rest.
     rotation = _varimax(activity.T)
     activity, loading = rotation.T @ activity, loading @ rotation
-    wide = np.minimum(_members(activity), _members(loading.T)) >= MANY_CONDITIONS
-    return activity[wide] / by_condition, loading[:, wide] / by_gene[:, None]
+    wide = np.minimum(_beyond_few(activity), _beyond_few(loading.T)) > _WIDE_SHARE
+    # The rotation gave all that happened in a narrow component's conditions to that component.
+    activity = np.linalg.pinv(loading[:, wide]) @ scores
+    return activity / by_condition, loading[:, wide] / by_gene[:, None]
 
 
 def _typical_scale(root: Singles) -> tuple[Singles, Singles]:
@@ -82,7 +87,7 @@ def _varimax(vectors: Singles) -> Singles:
     return rotation
 
 
-def _members(rows: Singles) -> Floats:
-    """How many entries share in each row, were they all of one size."""
-    squares = rows.astype(float) ** 2
-    return squares.sum(axis=1) ** 2 / (squares**2).sum(axis=1)
+def _beyond_few(rows: Singles) -> Floats:
+    """The share of each row's squares that lies outside its MANY_CONDITIONS largest entries."""
+    squares = np.sort(rows.astype(float) ** 2, axis=1)
+    return squares[:, :-MANY_CONDITIONS].sum(axis=1) / squares.sum(axis=1)
