@@ -35,7 +35,10 @@ def main(genes: int, targeted: float, seed: int) -> None:
         say("wrote the report")
         network.save(Path(folder, "network.json"))
         say("saved")
-    network.predict(knockdown=[change.columns[0]])
+        del network, change, se
+        network = kg.load(Path(folder, "network.json"))
+        say("loaded")
+    network.predict(knockdown=[network.variables[0]])
     say("predicted")
     print({name: round(float(value), 3) for name, value in accuracy(network, truth).items()})
 

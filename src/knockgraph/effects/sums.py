@@ -179,8 +179,8 @@ def sum_rows(store: Store, measure: Measure, design: sparse.csr_array, run: Run)
     rows, genes = store.shape
     columns = np.unique(design.indices)
     # A task returns a matrix of sums, which is only worth it for several times as many rows.
-    two, more = (rows // max(block_rows(genes), times * len(columns)) for times in (4, 16))
-    tasks = min(2 ** int(np.log2(max(min(two, 2), more, 1))), _MOST_TASKS)
+    few, many = (rows // max(block_rows(genes), times * len(columns)) for times in (4, 16))
+    tasks = min(2 ** int(np.log2(max(min(few, 4), many, 1))), _MOST_TASKS)
     edges = np.linspace(0, rows, tasks + 1).astype(int).tolist()
     size = 2 * len(columns) * genes * np.dtype(measure.dtype).itemsize
     require_memory(

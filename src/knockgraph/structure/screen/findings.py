@@ -70,19 +70,19 @@ def program_table(observed: Observed, estimate: Estimate, labels: pd.Index) -> p
     left, upper = np.linalg.qr(estimate.loading.astype(float))
     turn, values, activity = np.linalg.svd(upper @ estimate.activity, full_matrices=False)
     precision = observed.precision * estimate.reliability[:, None].astype(np.float32)
+    pull = estimate.signal(observed)
+    pull -= estimate.level
+    pull *= precision
     rows: list[tuple[int, str, str, float, float]] = []
     number = 0
     for loading, active in zip((left @ turn * values).T, activity, strict=True):
         peak = active[np.abs(active).argmax()]
         loading, active = loading * peak, active / peak
+        of_genes = _measured_score(loading, active, precision, pull)
+        of_conditions = _measured_score(active, loading, precision.T, pull.T)
         parts = (
-            (
-                "gene",
-                observed.nodes,
-                loading * observed.unit,
-                loading * np.sqrt(precision @ np.float32(active**2)),
-            ),
-            ("perturbation", labels, active, active * np.sqrt(np.float32(loading**2) @ precision)),
+            ("gene", observed.nodes, loading * observed.unit, of_genes),
+            ("perturbation", labels, active, of_conditions),
         )
         clear = [np.flatnonzero(np.abs(z) > -special.ndtri(0.025 / len(z))) for *_, z in parts]
         if min(map(len, clear)) < _FEWEST_IN_PROGRAM:
@@ -92,6 +92,12 @@ def program_table(observed: Observed, estimate: Estimate, labels: pd.Index) -> p
             for k in members[np.argsort(-np.abs(z[members]), kind="stable")]:
                 rows.append((number, role, names[k], weight[k], z[k]))
     return pd.DataFrame(rows, columns=list(PROGRAM_COLUMNS)).astype(PROGRAM_COLUMNS)
+
+
+def _measured_score(drawn: Floats, other: Floats, precision: Singles, pull: Singles) -> Floats:
+    """The z-score of one factor of a program, given the ``other``, without the draw's own noise."""
+    root = np.sqrt(precision @ (other**2).astype(np.float32))
+    return drawn * root + pull @ other.astype(np.float32) / np.maximum(root, 1e-9)
 
 
 def association_table(

@@ -49,6 +49,8 @@ class Observed:
     regulated
         Whether a node can have regulators. A drug and a constant cannot, nor an unmeasured gene
         whose own experiment moved nothing, as only its children could show it.
+    silent
+        The unmeasured targets whose experiments moved nothing clearly, and so may have failed.
     """
 
     nodes: tuple[str, ...]
@@ -64,6 +66,7 @@ class Observed:
     hit_condition: Integers
     hit_shift: Floats
     regulated: Flags
+    silent: Flags
 
     @property
     def hits(self) -> tuple[Integers, Integers]:
@@ -158,6 +161,8 @@ def observe(
     regulated = np.count_nonzero(precision, axis=1) > 0
     absent = hit_node >= genes
     regulated[hit_node[absent & is_gene & acted]] = True
+    silent = np.arange(len(nodes)) >= genes
+    silent[hit_node[acted]] = False
     unit[hit_node[absent]] = 1 / np.abs(shift[absent, 0])
     sd, centre = np.ones(len(nodes)), np.zeros(len(nodes))
     sd[:genes] = (effects.sd.iloc[0] / unit[:genes]).where(lambda own: own > 0, 1)
@@ -175,6 +180,7 @@ def observe(
         *hits,
         shift,
         regulated,
+        silent,
     )
 
 

@@ -97,9 +97,8 @@ class Chain:
         responses = np.count_nonzero(self.evidence.slack, axis=1)[:, None]
         self._negligible = 2 * DEVIATION * responses / (responses + _MANY_RESPONSES)
         self._steps, self._twins = 0, _twins(candidates)
-        self._kind = np.append(
-            np.where(observed.tested, _PERTURBED, _UNPERTURBED), np.full(len(candidates), _DOSE)
-        )
+        by_level = np.where(observed.tested & ~observed.silent, _PERTURBED, _UNPERTURBED)
+        self._kind = np.append(by_level, np.full(len(candidates), _DOSE))
         sources = np.unique(candidates[(candidates != ABSENT) & np.isnan(self.evidence.log_odds)])
         self._sources = [sources[self._kind[sources] == kind] for kind in range(3)]
         # While hot, only perturbed genes may feed a hub: any of its children could pass for that.
