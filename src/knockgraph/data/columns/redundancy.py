@@ -1,12 +1,14 @@
 """Columns that say nothing new: constants, copies, and exact sums of others."""
 
 from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from knockgraph._runtime.errors import listing
+from knockgraph._runtime.running import one_blas_thread
 from knockgraph.data.columns.profile import Profile
 from knockgraph.data.columns.variables import Variables
 from knockgraph.data.moments import Floats, with_values
@@ -15,7 +17,7 @@ from knockgraph.data.storage import Store, dense, pieces
 # The share of variance that rounding to five digits can leave unexplained.
 _EXACT = 1e-8
 _MOST_SUMS = 20
-_WIDEST_FOR_SUMS = 2000
+_NARROW, _WIDEST_FOR_SUMS = 100, 2000
 # Two unrelated columns agree in so many with a chance of about 1e-16.
 _MIXTURES_FOR_COPIES = 5
 
@@ -49,7 +51,10 @@ def find_redundant(
 
     rest = np.flatnonzero(original == np.arange(len(ranked)))
     if 1.2 * len(rest) + 10 <= len(sketch):
-        for total, members in _sums(sketch[:, rest]):
+        # NumPy's and SciPy's threads would wait for each other longer than this takes.
+        with one_blas_thread if len(rest) > _NARROW else nullcontext():
+            relations = list(_sums(sketch[:, rest]))
+        for total, members in relations:
             parts = listing((ranked[rest[k]] for k in members if k != total), 10)
             if all(ranked[rest[k]] in shares for k in members):
                 continue

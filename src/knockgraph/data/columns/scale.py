@@ -89,9 +89,11 @@ def _are_whole_counts(sample: Floats, has_zeros: bool) -> bool:
 
 def _are_nearly_whole(sample: Floats) -> bool:
     """As low counts are once ambient RNA is subtracted. By chance, 0.4 of the values would be."""
+    if (sample == 0).mean() <= 0.05:
+        return False
     positive = sample[sample > 0.5]
     near = np.abs(positive - np.rint(positive)) < 0.2
-    return bool((sample == 0).mean() > 0.05 and len(near) >= 200 and near.mean() > 0.6)
+    return bool(len(near) >= 200 and near.mean() > 0.6)
 
 
 def _are_fractional_counts(sample: Floats) -> bool:
