@@ -62,7 +62,18 @@ CACHED = _has_cache_folder()
 
 def _compile(function: F, **flags: Any) -> F:
     function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
+    if getattr(function, "is_inner", False):
+        flags |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(cache=CACHED, nogil=True, error_model="numpy", **flags)(function))
+
+
+def inner(function: F) -> F:
+    """Mark a kernel that only other kernels call. Python must not, or the process would crash.
+
+    Its entry from Python, which unpacks every array of every argument, is then not compiled.
+    """
+    vars(function)["is_inner"] = True
+    return function
 
 
 def kernel(function: F) -> F:

@@ -1,7 +1,9 @@
 """The sampler against a list of every graph on three genes, cycles included."""
 
 import itertools
+from functools import cache
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,6 +24,12 @@ TRUE = {
     "two genes in a loop": [[0, 0.5, 0], [0.45, 0, -0.35], [0, 0, 0]],
     "three genes in a loop": [[0, 0.5, 0], [0, 0, 0.5], [-0.4, 0, 0]],
 }
+
+
+@cache
+def from_python(kernel):
+    """An inner kernel has no entry from Python of its own."""
+    return numba.njit(lambda *arguments: kernel(*arguments))
 
 
 def small_screen(weights, unmeasured):
@@ -102,12 +110,12 @@ def test_a_change_spreads_as_the_inverse_says(seed, gene):
     candidates = np.tile(np.arange(6, dtype=np.int32), (6, 1))
     component = np.where(weights.T != 0, 0, ABSENT).astype(np.int8)
     wiring = make_wiring(candidates, np.ascontiguousarray(component), weights.T.copy())
-    detach(wiring, (gene + 1) % 6)
-    attach(wiring, (gene + 1) % 6)
+    from_python(detach)(wiring, (gene + 1) % 6)
+    from_python(attach)(wiring, (gene + 1) % 6)
     assert wiring.out_degree[:6].tolist() == np.count_nonzero(weights, axis=1).tolist()
 
-    detach(wiring, gene)
+    from_python(detach)(wiring, gene)
     reach = np.empty(6)
-    assert spread(wiring, gene, 1e-9, reach, np.empty(6), np.empty(12, np.int32))
+    assert from_python(spread)(wiring, gene, 1e-9, reach, np.empty(6), np.empty(12, np.int32))
     total = np.linalg.inv(np.eye(6) - weights)[gene]
     assert reach == pytest.approx(total / total[gene], abs=1e-6)

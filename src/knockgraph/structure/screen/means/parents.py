@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph._runtime.compiled import kernel, lean_kernel, vector_kernel
+from knockgraph._runtime.compiled import inner, kernel, lean_kernel, vector_kernel
 from knockgraph.structure.numerics import Floats, Integers, Singles
 
 ABSENT = -1
@@ -93,6 +93,7 @@ def new_regression(room: int, conditions: int, parts: int, slots: int) -> Regres
 
 
 @vector_kernel
+@inner
 def product(first: Singles, second: Singles, weight: Singles) -> float:
     """A weighted sum of products."""
     total = np.float32(0)
@@ -102,6 +103,7 @@ def product(first: Singles, second: Singles, weight: Singles) -> float:
 
 
 @lean_kernel
+@inner
 def _condition(regression: Regression, candidates: int, size: int) -> int:
     """Integrate out the parents and the fixed regressors, by a partial Cholesky factorisation.
 
@@ -138,6 +140,7 @@ def _condition(regression: Regression, candidates: int, size: int) -> int:
 
 
 @vector_kernel
+@inner
 def _weigh_choices(regression: Regression, candidates: int) -> float:
     """Fill ``chances[candidate, component]`` for one slot, and return that of leaving it empty."""
     chances, slab = regression.chances, regression.slab
@@ -175,6 +178,7 @@ def _weigh_choices(regression: Regression, candidates: int) -> float:
 
 
 @kernel
+@inner
 def draw_parents(
     regression: Regression, candidates: int, size: int, rng: np.random.Generator
 ) -> None:

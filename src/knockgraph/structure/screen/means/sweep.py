@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from knockgraph._runtime.compiled import kernel, lean_kernel, vector_kernel
+from knockgraph._runtime.compiled import inner, kernel, lean_kernel, vector_kernel
 from knockgraph.structure.numerics import Floats, Indices, Integers, Singles
 from knockgraph.structure.screen.means.parents import (
     ABSENT,
@@ -61,6 +61,7 @@ class Sweeper:
 
 
 @vector_kernel
+@inner
 def _add_multiple(total: Singles, factor: float, values: Singles) -> None:
     single = np.float32(factor)
     for c in range(len(total)):
@@ -68,6 +69,7 @@ def _add_multiple(total: Singles, factor: float, values: Singles) -> None:
 
 
 @vector_kernel
+@inner
 def _fill_rows(
     evidence: Evidence, settings: Settings, levels: Levels, gene: int, reach: Floats, rows: Singles
 ) -> None:
@@ -101,6 +103,7 @@ def _fill_rows(
 
 
 @vector_kernel
+@inner
 def _normal_equations(
     regression: Regression, rows: Singles, level: Singles, candidates: int, size: int
 ) -> None:
@@ -138,6 +141,7 @@ def _normal_equations(
 
 
 @vector_kernel
+@inner
 def _predict(rows: Singles, design: Singles, slopes: Floats, candidates: int, size: int) -> None:
     """The input from the parents, and the own reading less the programs."""
     inputs, residual, reading = rows[_INPUT], rows[_RESIDUAL], rows[_READING]
@@ -151,6 +155,7 @@ def _predict(rows: Singles, design: Singles, slopes: Floats, candidates: int, si
 
 
 @lean_kernel
+@inner
 def _loop_correction(
     regression: Regression, rows: Singles, level: Singles, candidates: int, excess: float
 ) -> float:
@@ -180,6 +185,7 @@ def _loop_correction(
 
 
 @kernel
+@inner
 def _draw_level(
     levels: Levels, gene: int, rows: Singles, reach: Floats, excess: float, rng: np.random.Generator
 ) -> None:
@@ -202,6 +208,7 @@ def _draw_level(
 
 
 @kernel
+@inner
 def _choose_candidates(
     evidence: Evidence,
     settings: Settings,
@@ -232,6 +239,7 @@ def _choose_candidates(
 
 
 @vector_kernel
+@inner
 def _hold_still(regressor: Singles, source: Singles, reach: float, level: Singles) -> None:
     """A source's levels as they would be if the gene were held at zero."""
     single = np.float32(reach)
@@ -240,6 +248,7 @@ def _hold_still(regressor: Singles, source: Singles, reach: float, level: Single
 
 
 @lean_kernel
+@inner
 def _own_doses(regressor: Singles, evidence: Evidence, node: int) -> None:
     for c in range(len(regressor)):
         regressor[c] = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph._runtime.compiled import lean_kernel
+from knockgraph._runtime.compiled import inner, lean_kernel
 from knockgraph.structure.screen.means.parents import ABSENT
 
 STRONGEST_LOOP = 0.9
@@ -56,6 +56,7 @@ def make_wiring(
 
 
 @lean_kernel
+@inner
 def detach(wiring: Wiring, child: int) -> None:
     """Take the child's edges out of their sources' lists, while its parents are redrawn."""
     width = wiring.candidates.shape[1]
@@ -73,6 +74,7 @@ def detach(wiring: Wiring, child: int) -> None:
 
 
 @lean_kernel
+@inner
 def attach(wiring: Wiring, child: int) -> None:
     width = wiring.candidates.shape[1]
     for a in range(width):
@@ -84,6 +86,7 @@ def attach(wiring: Wiring, child: int) -> None:
 
 
 @lean_kernel
+@inner
 def spread(
     wiring: Wiring,
     gene: int,
