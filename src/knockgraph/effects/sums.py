@@ -20,7 +20,7 @@ HALF_COUNT = 0.5
 _DEEP = 8
 """With a typical count this high, the logarithm of a single count is a fair measurement."""
 _SHALLOWEST = 0.02
-_MOST_TASKS = 16
+_LAPTOP_CORES, _MOST_TASKS = 4, 16
 _COPIES = 3
 """The peak memory of the whole estimate, in multiples of the sums."""
 _MOST_BYTES_IN_FLIGHT = 2**30
@@ -179,8 +179,11 @@ def sum_rows(store: Store, measure: Measure, design: sparse.csr_array, run: Run)
     rows, genes = store.shape
     columns = np.unique(design.indices)
     # A task returns a matrix of sums, which is only worth it for several times as many rows.
-    few, many = (rows // max(block_rows(genes), times * len(columns)) for times in (4, 16))
-    tasks = min(2 ** int(np.log2(max(min(few, 4), many, 1))), _MOST_TASKS)
+    worthwhile = rows // max(block_rows(genes), 4 * len(columns))
+    # Beyond a laptop's cores, adding up the matrices must cost less still.
+    cheap = rows // max(block_rows(genes), 16 * len(columns))
+    tasks = max(min(worthwhile, _LAPTOP_CORES), min(cheap, _MOST_TASKS), 1)
+    tasks = 2 ** int(np.log2(tasks))
     edges = np.linspace(0, rows, tasks + 1).astype(int).tolist()
     size = 2 * len(columns) * genes * np.dtype(measure.dtype).itemsize
     require_memory(

@@ -99,7 +99,7 @@ def symbols_of(
 
     def symbols(name: str) -> set[str]:
         own = [*_parts(name)[1:], *(aliases or {}).get(name, ())]
-        for rows in ([own], paired.get(_key(name), [])) if own or paired else ():
+        for rows in ([own], paired.get(_key(name), [])):
             words = ([n for n in row if n != name and not _is_id(n)] for row in rows)
             if not _is_id(name):  # a probe's name and a symbol look alike
                 words = (

@@ -17,7 +17,9 @@ from knockgraph.data.storage import Store, dense, pieces
 # The share of variance that rounding to five digits can leave unexplained.
 _EXACT = 1e-8
 _MOST_SUMS = 20
-_NARROW, _WIDEST_FOR_SUMS = 100, 2000
+_WIDEST_FOR_SUMS = 2000
+# With so few columns, limiting the threads would take longer than the sums.
+_NARROW = 100
 # Two unrelated columns agree in so many with a chance of about 1e-16.
 _MIXTURES_FOR_COPIES = 5
 

@@ -1,6 +1,5 @@
 """A fit for each context: the shared one, except on the edges that differ."""
 
-import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -97,9 +96,8 @@ def fit_contexts(
 
 def _turn(run: Run, number: int, count: int) -> Run:
     """With a fair share of the time that is left, and a checkpoint of its own."""
-    now = time.monotonic()
     folder = run.checkpoint and run.checkpoint / f"context-{number + 1}"
-    return replace(run, deadline=now + (run.deadline - now) / (count - number), checkpoint=folder)
+    return replace(run.for_share(1 / (count - number)), checkpoint=folder)
 
 
 def _with_mean_weights(fit: ScreenFit, contexts: Collection[Fitted]) -> ScreenFit:

@@ -41,7 +41,10 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """``graphs`` is in the model's units. ``acyclic`` is there if covariation had a part in it."""
+    """``graphs`` is in the model's units. ``acyclic`` is there if covariation had a part in it.
+
+    ``own_evidence`` is in the order of ``graphs.probability.nonzero()``.
+    """
 
     graphs: Graphs
     own_evidence: Floats
@@ -57,12 +60,12 @@ def infer_graphs(
 ) -> Inference:
     tables = choose_tables(observed, plan.budget, run)
     estimate, graphs, convergence = sample_means(tables, knowledge, plan.budget, run)
-    found = Inference(graphs, own_evidence(tables, graphs), estimate, convergence)
     if covariation is None:
-        return found
+        return Inference(graphs, own_evidence(tables, graphs), estimate, convergence)
     both = TwoKinds(observed, estimate, graphs.probability > 0.5, covariation)
     if both.trust.share < LEAST_TRUST:
-        return replace(found, covariation=covariation, trust=both.trust)
+        evidence = own_evidence(tables, graphs)
+        return Inference(graphs, evidence, estimate, convergence, covariation, both.trust)
     score = both.score(trusted=True)
     prior = _without_cycles(knowledge, observed.nodes, score.allowed & ~both.trust.refuted)
     method = plan.method.for_size(len(observed.nodes))

@@ -42,7 +42,7 @@ def _find_widespread(observed: Observed, rng: np.random.Generator) -> tuple[Sing
     """Principal components, in rounds that leave out the single responses which they do not fit."""
     root = np.sqrt(observed.precision)
     by_gene, by_condition = _typical_scale(root)
-    # A less precise value counts for less, by taking the fit's in part (Srebro and Jaakkola 2003).
+    # A less precise value counts for less, by taking the fit's in part.
     share = root / by_gene[:, None]
     share /= by_condition
     np.minimum(share, 1, out=share)
@@ -78,7 +78,7 @@ def _typical_scale(root: Singles) -> tuple[Singles, Singles]:
 
 
 def _varimax(vectors: Singles) -> Singles:
-    """The rotation that gives these orthonormal columns the fewest large entries (Kaiser 1958)."""
+    """The rotation that gives these orthonormal columns the fewest large entries."""
     rotation = np.eye(vectors.shape[1], dtype=np.float32)
     for _ in range(_ROTATIONS):
         turned = vectors @ rotation
