@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from knockgraph.effects.significance import FEWEST_CONTROL_ROWS, Array, median, row_chunks
+from knockgraph.effects.svd import truncated_svd
 
 _PRIOR_VARIANCES = np.array([0, 1, 4, 16, 64, 1024], dtype=np.float32)
 _USUAL_WEIGHTS = np.array([0.8, 0.04, 0.04, 0.04, 0.04, 0.04], dtype=np.float32)
@@ -84,21 +85,13 @@ def kept_share(z: Array) -> Array:
     return np.vstack([z[:0], *(kept for _, kept in _kept_shares(_bins(z)))])
 
 
-def _leading_directions(matrix: Array, rank: int) -> Array:
-    """Right singular vectors in columns, by subspace iteration from a fixed start."""
-    width = min(rank + 4, *matrix.shape)
-    basis = matrix.T @ np.random.default_rng(0).standard_normal((len(matrix), width), np.float32)
-    for _ in range(3):
-        basis = matrix.T @ np.linalg.qr(matrix @ basis)[0]
-    return np.linalg.svd(basis, full_matrices=False)[0][:, :rank]
-
-
 class _SharedResponses:
     """The low-rank part. It predicts each entry from the other rows and the other genes."""
 
     def __init__(self, z: Array, null_z: Array) -> None:
         rows, genes = z.shape
-        self.loadings = _leading_directions(z, min(_HIGHEST_RANK, min(rows, genes) // 4))
+        rank = min(_HIGHEST_RANK, min(rows, genes) // 4)
+        self.loadings = truncated_svd(z, rank, np.random.default_rng(0))[2].T
         scores = z @ self.loadings
         energy = (scores**2).sum(axis=0)
         above = energy > (rows**0.5 + genes**0.5) ** 2
