@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import InputError, refusing
 
 _KEPT = 16
 """How many shared objects stay on the cluster; the least recently used one leaves first."""
@@ -44,7 +44,7 @@ class DaskExecutor(Executor):
 
     def wait(self, future: Future[Any], deadline: float, report: Callable[[], None]) -> Any:
         """A task's result. While no worker is there to run it, ``report``, and in time give up."""
-        staffed_at = time.monotonic()
+        worker_seen = time.monotonic()
         while True:
             with self._explaining_failure():
                 try:
@@ -53,14 +53,14 @@ class DaskExecutor(Executor):
                     if future.done():  # it has just finished, or the error is the task's own
                         return future.result()
             if self.slots():
-                staffed_at = time.monotonic()
+                worker_seen = time.monotonic()
                 continue
             report()
             patience = NEXT_WORKER_SECONDS if self._expects_workers else FIRST_WORKER_SECONDS
-            if (now := time.monotonic()) >= min(deadline, staffed_at + patience):
+            if (now := time.monotonic()) >= min(deadline, worker_seen + patience):
                 raise InputError(
                     f"The Dask scheduler at {self._address} has had no worker for "
-                    f"{now - staffed_at:.0f} s. Start some with `dask worker {self._address}` or, "
+                    f"{now - worker_seen:.0f} s. Start some with `dask worker {self._address}` or, "
                     "if they are queued, wait for them first."
                 )
 
@@ -97,7 +97,7 @@ class DaskExecutor(Executor):
             )
 
     def share(self, task: Any) -> Future[Any]:
-        """A stand-in for ``task``, to pass to ``submit``. A partial is shared part by part."""
+        """``task`` on the cluster, to pass to ``submit``. A partial is shared part by part."""
         if isinstance(task, partial):
             keywords = {name: self.share(value) for name, value in task.keywords.items()}
             return self.submit(partial, *map(self.share, (task.func, *task.args)), **keywords)
@@ -189,13 +189,9 @@ def connect(scheduler: str) -> Iterator[Executor]:
         raise InputError(
             "A cluster needs Dask. In knockgraph's folder, run: pip install '.[cluster]'"
         ) from error
-    try:
+    way_out = "Give the address that `dask scheduler` printed, such as tcp://HOST:8786."
+    with refusing(f"No Dask scheduler answers at {scheduler!r}", way_out, OSError, ValueError):
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler!r} ({error}). Give the address that "
-            "`dask scheduler` printed, such as tcp://HOST:8786."
-        ) from error
     # Dask would log the traceback of a lost connection, which the executor explains in a sentence.
     log = logging.getLogger("distributed.client")
     was_disabled, log.disabled = log.disabled, True

@@ -1,7 +1,8 @@
 """The one exception that bad input raises, and help in wording it."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -9,6 +10,27 @@ T = TypeVar("T")
 
 class InputError(ValueError):
     """Input that cannot be used. The message gives the place, the value and the way out."""
+
+
+@contextmanager
+def placed(place: object) -> Iterator[None]:
+    """Start the message of any InputError with its place, such as a file, a line or an edge."""
+    try:
+        yield
+    except InputError as error:
+        joint = "," if str(error).startswith(("line ", "edge ")) else ":"
+        raise InputError(f"{place}{joint} {error}") from None
+
+
+@contextmanager
+def refusing(fault: str, way_out: str, *kinds: type[BaseException]) -> Iterator[None]:
+    """Report a library's errors of these kinds as bad input, with its own words in brackets."""
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except kinds as error:
+        raise InputError(f"{fault} ({error}). {way_out}".rstrip()) from error
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:

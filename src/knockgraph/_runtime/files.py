@@ -53,7 +53,7 @@ def check_file(
         _refuse_others(file.resolve().parent, [file.resolve().name], command.get())
         return
     with file.open("rb") as stream:
-        start = stream.read(-1 if file.suffix.lower() == ".pdf" else _SIGNED_BYTES)
+        start = stream.read(_SIGNED_BYTES)
     if signature is None or signature.encode() not in start:
         raise InputError(f"{path} is already there. Choose another name, or delete it first.")
 
@@ -73,9 +73,9 @@ def write_atomically(
     inputs
         Files that are never replaced.
     signature
-        Text near the start of every file of this kind that we write, or anywhere in a PDF. An
-        existing file is replaced only if it has this, is empty, or already holds ``content``. A
-        command goes by the folder's record instead.
+        Text near the start of every file of this kind that we write. An existing file is replaced
+        only if it has this, is empty, or already holds ``content``. A command goes by the folder's
+        record instead.
     overwrite
         Replace any file but an input.
     """
@@ -152,7 +152,7 @@ def _locked(root: Path) -> Iterator[None]:
 
 
 def _swap(root: Path, earlier: list[str], names: list[str]) -> None:
-    """The record moves last each way, so where it is tells how far a killed swap had come."""
+    """Move the old files out and the new ones in. The record is last, so it shows the progress."""
     (root / _OLD).mkdir()
     for name in [*earlier, RECORD]:
         if (root / name).exists():
@@ -205,7 +205,7 @@ def _records(root: Path) -> list[Record]:
 
 
 def _read_record(record: Path) -> Record:
-    """A record that is absent or damaged claims nothing, and none claims files elsewhere."""
+    """Empty if it is absent or damaged. Entries for files outside its folder are ignored."""
     try:
         listed = json.loads(record.read_bytes()).items()
     except (OSError, ValueError, AttributeError, RecursionError):

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from knockgraph._runtime.errors import InputError
@@ -26,7 +26,7 @@ def memory_limit() -> float:
 
     What other programs use just now is left out, so that a job is always or never refused.
     """
-    limits = [math.inf, *_group_limits()]
+    limits = [_group_limit(_MEMBERSHIP, _GROUPS)]
     with suppress(ImportError):  # Windows has neither
         import resource
 
@@ -35,12 +35,15 @@ def memory_limit() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def _group_limits() -> Iterator[int]:
-    """The limits of Linux's control groups, in version 2 or 1, from ours up to the root."""
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.is_file() else ():
+@cache
+def _group_limit(membership: Path, groups: Path) -> float:
+    """The least limit of Linux's control groups, in version 2 or 1, from ours up to the root."""
+    limit = math.inf
+    for line in membership.read_text().splitlines() if membership.is_file() else ():
         _, controller, path = line.split(":", 2)
         name = "memory.limit_in_bytes" if controller else "memory.max"
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):
             with suppress(OSError, ValueError):  # absent, or "max"
-                yield int((_GROUPS / controller / group / name).read_text())
+                limit = min(limit, int((groups / controller / group / name).read_text()))
+    return limit

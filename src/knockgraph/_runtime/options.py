@@ -4,6 +4,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
@@ -18,8 +19,7 @@ class Options:
 
     def take(self, part: Callable[..., Any]) -> dict[str, Any]:
         """The given options that ``part`` accepts."""
-        parameters = inspect.signature(part).parameters.values()
-        names = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
+        names = _keywords(part)
         self._offered |= names
         return {name: value for name, value in self._given.items() if name in names}
 
@@ -31,6 +31,12 @@ class Options:
                 f"The option {name!r} does not apply to {context}.{did_you_mean(name, offered)}"
                 f" The options here are: {listing(offered, len(offered)) or 'none'}."
             )
+
+
+@lru_cache(maxsize=64)
+def _keywords(part: Callable[..., Any]) -> frozenset[str]:
+    parameters = inspect.signature(part).parameters.values()
+    return frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
 
 
 def positive(name: str, value: object) -> float:

@@ -175,23 +175,7 @@ def start_run(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Run:
-    """Check a user's settings, and start the clock.
-
-    Parameters
-    ----------
-    seed
-        The same seed gives the same answer, with any number of threads or workers.
-    threads
-        By default, one for each core that the process may use.
-    executor
-        A ``concurrent.futures.Executor`` or a Dask ``Client``, to use instead of threads.
-    time_limit
-        Seconds after which the best answer so far is returned.
-    checkpoint
-        A folder in which to keep unfinished work, and from which to resume it.
-    progress
-        Called with the stage, the work done and the work in all.
-    """
+    """Check a user's settings, which docs/cluster.md describes, and start the clock."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
     if progress is not None and not callable(progress):
