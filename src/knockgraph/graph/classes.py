@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, choose, did_you_mean
-from knockgraph._runtime.options import whole
+from knockgraph._runtime.options import is_many, whole
 from knockgraph.graph.counting import orientations
 from knockgraph.graph.dag import Matrix
 from knockgraph.graph.equivalence import explain_directions, extend_to_dag, pattern_of
@@ -22,7 +22,7 @@ Targets = str | Iterable[str | Collection[str]]
 
 def targets_of(label: str | Collection[str], nodes: Collection[str]) -> list[str]:
     """The nodes that one condition targets."""
-    if isinstance(label, str) or not isinstance(label, Iterable):
+    if not is_many(label):
         text = str(label)
         label = [text] if text in nodes else [part.strip() for part in text.split("+")]
     names = [str(name) for name in label]

@@ -1,7 +1,6 @@
 """Which DAGs the data cannot tell apart, and what fixes each direction that they share."""
 
 import heapq
-from collections import defaultdict
 
 import numpy as np
 
@@ -9,13 +8,17 @@ from knockgraph.graph.dag import Matrix, edge_pairs
 from knockgraph.graph.meek import Pair, Pattern
 
 
-def _told_by_experiment(pairs: list[Pair], targeted: Matrix, hard: Matrix | None) -> list[bool]:
+def _told_by_experiment(
+    pairs: list[Pair], targeted: Matrix | None, hard: Matrix | None
+) -> list[bool]:
     """For each edge, whether some condition tells its two directions apart.
 
     That takes a condition which targets one end alone. A hard intervention shows the direction by
     itself, as the edge either survives or is cut (Hauser and Bühlmann 2012). A soft one shows only
     as a change, so another condition must leave both ends alone.
     """
+    if not pairs or targeted is None:
+        return [False] * len(pairs)
     ends = np.array(pairs).T
     a, b = np.packbits(targeted.T.copy(), axis=1)[ends]  # a bit per condition
     every = np.packbits(np.ones(len(targeted), dtype=bool))
@@ -57,15 +60,8 @@ def explain_directions(
         "experiment", "collider", "propagated" (by Meek's rules) and "unknown".
     """
     pairs = edge_pairs(has_edge)
-    told = [False] * len(pairs)
-    if pairs and targeted is not None:
-        told = _told_by_experiment(pairs, targeted, hard)
-    parents_of: dict[int, set[int]] = defaultdict(set)
-    children_of: dict[int, set[int]] = defaultdict(set)
-    for parent, child in pairs:
-        parents_of[child].add(parent)
-        children_of[parent].add(child)
-
+    told = _told_by_experiment(pairs, targeted, hard)
+    dag = Pattern(pairs, ())
     reasons = dict.fromkeys(pairs, "unknown")
     for (parent, child), by_experiment in zip(pairs, told, strict=True):
         if parent >= len(has_edge) - causes:
@@ -74,7 +70,7 @@ def explain_directions(
             reasons[parent, child] = "knowledge"
         elif by_experiment:
             reasons[parent, child] = "experiment"
-        elif len(parents_of[child] - parents_of[parent] - children_of[parent]) > 1:
+        elif len(dag.parents[child] - dag.parents[parent] - dag.children[parent]) > 1:
             reasons[parent, child] = "collider"
 
     if still_open := {pair for pair in pairs if reasons[pair] == "unknown"}:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
 from knockgraph.graph.dag import cycle_among, edge_pairs
-from knockgraph.io.graphs.edge_list import Edge, EdgeList, by_spelling
+from knockgraph.io.graphs.edge_list import Edge, EdgeList
 from knockgraph.io.identifiers import match_genes
 from knockgraph.io.tables.cells import fold
 
@@ -69,13 +69,11 @@ class Graph(EdgeList):
         strangers = [node for node in self.nodes if node not in wanted]
         if not strangers:
             return self
-        spellings = by_spelling(wanted)
         new = dict(match_genes(strangers, sorted(wanted)).found)
         for node in strangers:
-            alike = spellings.get(fold(node), [])
-            matches = [alias for alias in self.aliases.get(node, ()) if alias in wanted]
-            if len(alike) == 1 or matches:
-                new[node] = alike[0] if len(alike) == 1 else matches[0]
+            aliases = [alias for alias in self.aliases.get(node, ()) if alias in wanted]
+            if aliases and fold(new.get(node, "")) != fold(node):
+                new[node] = aliases[0]
         # Two spellings of a name are one gene. Two genes with the same alias are not.
         claims = Counter(new.get(node, node) for node in self.nodes)
         new = {
@@ -83,7 +81,7 @@ class Graph(EdgeList):
         }
         examples = listing((f"{node} = {name}" for node, name in new.items()), 3)
         note = f"Nodes matched up to letter case, or by their other name: {examples}."
-        return self.renamed(new).noting([note]) if new else self
+        return self.renamed(new).noting(note) if new else self
 
     def renamed(self, new: Mapping[str, str]) -> "Graph":
         """This graph with some nodes under new names. Nodes that get the same name become one."""

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import InputError, placed
 from knockgraph.graph.graph import Graph
 from knockgraph.io.graphs.attributes import make_edges, understood
 from knockgraph.io.graphs.edge_list import Edge, EdgeList
@@ -81,7 +81,5 @@ def _listed_edges(item: Any, line: dict[str, str]) -> list[Edge]:
     source, target, extra = as_text(parts[0]), as_text(parts[1]), parts[2] if parts[2:] else {}
     if not isinstance(extra, Mapping):
         extra = {"weight" if not isinstance(extra, str) else "sign": extra}
-    try:
+    with placed(f"The edge {source!r} -> {target!r}"):
         return make_edges(source, target, understood(extra) | line)
-    except InputError as error:
-        raise InputError(f"The edge {source!r} -> {target!r}: {error}") from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
+from knockgraph._runtime.options import one_or_many
 from knockgraph.graph.classes import member_of
 from knockgraph.graph.graph import Graph
 from knockgraph.graph.reading import GraphSource, read_graph
@@ -124,8 +125,7 @@ class Paths:
 
 
 def _nodes(names: Names, graph: Graph) -> set[str]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    chosen = set(map(str, names)) if several else {str(names)}
+    chosen = set(map(str, one_or_many(names)))
     for name in sorted(chosen.difference(graph.nodes)):
         raise InputError(f"{name!r} is not a node of the graph.{did_you_mean(name, graph.nodes)}")
     return chosen

@@ -8,21 +8,17 @@ from knockgraph._runtime.files import FilePath
 from knockgraph.io.tables.cells import clean
 from knockgraph.io.text import read_text
 
-MAX_FILE_BYTES = 256 * 2**20
 _WEIGHT = re.compile(r",-?\d+\.\d+$")
 
 
 def read_gmt(path: FilePath) -> dict[str, list[str]]:
     """The genes of each set. A line has a name, a description and genes, separated by tabs."""
     sets: dict[str, list[str]] = {}
-    text = read_text(path, MAX_FILE_BYTES)
-    if "\0" in text:
-        raise InputError(f"{path} holds a zero byte, so it is damaged or is not a text file.")
     # Spreadsheets quote a description that has a comma, and pad short lines with tabs.
     tidy = cache(lambda cell: clean(cell.strip().strip('"')))
     # Enrichr may give a gene's weight after a comma.
     unweighted = cache(partial(_WEIGHT.sub, ""))
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         name, *cells = map(tidy, line.split("\t"))
         if name.startswith("#") or not (name or any(cells)):
             continue

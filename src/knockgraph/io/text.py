@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from knockgraph._runtime.errors import InputError, did_you_mean
 from knockgraph._runtime.files import FilePath
 
 MAX_WHOLE_BYTES = 512 * 2**20
+MAX_TEXT_BYTES = 256 * 2**20
 MAX_LINE_CHARACTERS = 64 * 2**20
 # Tables of counts that are nearly all zero shrink about 100-fold; gzip's best is 1,032-fold.
 MAX_EXPANSION = 300
@@ -64,7 +66,7 @@ def _open_bytes(path: FilePath) -> Iterator[Any]:
 
 
 def check_gzip(path: FilePath) -> None:
-    """Unpack a file to nowhere. That is quick, and parsing what it refuses is not."""
+    """Refuse a damaged or oversized gzip file before parsing it, which takes far longer."""
     with _open_bytes(path) as file:
         while isinstance(file, _Gunzipped) and file.read1(2**20):
             pass
@@ -89,15 +91,18 @@ def read_bytes(path: FilePath, limit: int = MAX_WHOLE_BYTES) -> bytes:
     return content
 
 
-def read_text(path: FilePath, limit: int = MAX_WHOLE_BYTES) -> str:
-    """A whole file as text, with no byte order mark, and lines that end in a line feed."""
+def read_text(path: FilePath) -> str:
+    """A whole file as text, with composed accents, no byte order mark, and line feeds alone."""
     import ftfy
 
     try:
-        text = ftfy.guess_bytes(read_bytes(path, limit))[0]
+        text = ftfy.guess_bytes(read_bytes(path, MAX_TEXT_BYTES))[0]
     except UnicodeError as error:
         raise InputError(f"{path} is damaged, or mixes encodings. Save it as UTF-8.") from error
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        raise InputError(f"{path} holds a zero byte, so it is damaged or is not a text file.")
+    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_lines(path: FilePath) -> Iterator[str]:
@@ -109,6 +114,8 @@ def read_lines(path: FilePath) -> Iterator[str]:
     if len(sample) == _SAMPLE_BYTES:  # end the sample between two characters
         ends = range(len(sample), 0, -2)
         sample = sample[: next((end for end in ends if sample[end - 1] < 0x80), 0)]
+    if sample.isascii():  # ftfy would go through it byte by byte, and learn nothing
+        sample = b""
     with _open_bytes(path) as raw:
         file = io.TextIOWrapper(raw, encoding=ftfy.guess_bytes(sample)[1])
         first = 1

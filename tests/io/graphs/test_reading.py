@@ -155,6 +155,23 @@ def test_the_data_decide_whether_letter_case_matters(read):
     assert graph.matched_to(["KRAS", "kras"]) == graph
 
 
+def test_in_the_fly_two_genes_may_differ_in_case_alone():
+    graph = read_graph("dl -> sna -> Dl")
+    assert graph.matched_to(["Dl", "sna", "CG1234"]) == graph
+
+
+@pytest.mark.parametrize("name", ["a.graphml", "a.kgml", "a.gpml", "a.dot"])
+def test_an_empty_file_is_called_so(read, name):
+    with pytest.raises(InputError, match=f"{name} is empty"):
+        read("", name)
+
+
+@pytest.mark.parametrize("name", ["GRAPHML", "GPML", "DOT"])
+def test_accents_as_a_mac_stores_them(read, name):
+    text = getattr(samples, name).replace("PTEN", "Prote\u0301ine").replace("BAX", "Prote\u0301ine")
+    assert "Prot\u00e9ine" in read(text).nodes
+
+
 def test_the_three_ways_to_write_a_bif_table():
     network = parse_bif(samples.BIF)
     assert network.states["dial"] == ("<5", "5-12", "12+")

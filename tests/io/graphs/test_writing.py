@@ -66,6 +66,12 @@ def test_any_graph_comes_back(folder, format, data):
     assert content(read_graph(saved(folder, graph_text(graph, format), format))) == content(graph)
 
 
+@pytest.mark.parametrize("format", ["graphml", "sif", "dot", "dagitty", "modelstring"])
+def test_separate_accents_come_back(folder, format):
+    graph = read_graph([("e\u0301", "\u0338x"), ("\u212b", "\u00e9")])
+    assert content(read_graph(saved(folder, graph_text(graph, format), format))) == content(graph)
+
+
 @given(st.text("_x0A1: \n😀"))
 def test_the_escape_is_reversible(name):
     assert unescape(escape(name, "[:😀]")) == name

@@ -52,32 +52,19 @@ def draw_graph(
     size: str | float | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Draw a network or a pathway in layers, with a legend.
+    """Draw a network or a pathway in layers, with a legend. The options are those of ``plot``.
 
-    Parameters
-    ----------
-    diagram
-        What to draw.
-    path
-        A file to save the figure in, ending in .svg, .png or .pdf.
-    around
-        Draw only the neighbourhood of this node.
-    size
-        The width: "column", "page" or millimetres. By default, the least with legible labels.
-    ax
-        Axes of your own to draw in. Text and lines are scaled to the size that they have now.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
+    In axes of the user's own, text and lines are scaled to the size that the axes have now.
     """
     if path is not None:
         choose("The figure's file ending", Path(path).suffix.lower(), FORMATS)
     diagram = diagram if around is None else diagram.around([around], further=True)
     if ax is None:
-        drawing = engine.draw(diagram, width=_millimetres(size), widen=True)
+        if size is not None:
+            size = choose("size", size, WIDTHS) if isinstance(size, str) else positive("size", size)
+        drawing = engine.draw(diagram, width=size, widen=True)
         width, height = (float(drawing.svg[1][side][:-2]) for side in ("width", "height"))
-        ax = _new_axes(complex(width, height) / MM_PER_INCH)
+        ax = _new_axes(width / MM_PER_INCH, height / MM_PER_INCH)
         if drawing.warning:
             warnings.warn(drawing.warning, stacklevel=3)
     else:
@@ -88,12 +75,6 @@ def draw_graph(
     if path is not None:
         save_figure(figure, path)
     return figure
-
-
-def _millimetres(size: str | float | None) -> float | None:
-    if size is None:
-        return None
-    return choose("size", size, WIDTHS) if isinstance(size, str) else float(positive("size", size))
 
 
 def save_figure(figure: "Figure", path: FilePath, *, overwrite: bool = False) -> None:
@@ -108,11 +89,11 @@ def save_figure(figure: "Figure", path: FilePath, *, overwrite: bool = False) ->
     write_stamped(path, stamped(content, suffix[1:]), suffix[1:], overwrite=overwrite)
 
 
-def _new_axes(inches: complex) -> "Axes":
+def _new_axes(width: float, height: float) -> "Axes":
     from matplotlib.figure import Figure
 
-    inches /= max(1, max(inches.real, inches.imag) / LONGEST_SIDE_INCHES)
-    figure = Figure((inches.real, inches.imag), facecolor=PAPER)
+    excess = max(1, max(width, height) / LONGEST_SIDE_INCHES)
+    figure = Figure((width / excess, height / excess), facecolor=PAPER)
     figure.set_layout_engine("none")
     # A notebook displays a plain Figure only after pyplot has started its backend.
     vars(figure)["_repr_png_"] = partial(_content, figure, "png", dpi=150)

@@ -1,12 +1,11 @@
 """Adjacency matrices, and the tools that write an undirected edge as an edge each way."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from knockgraph._runtime.errors import InputError, listing
-from knockgraph.io.graphs.attributes import make_edges
+from knockgraph.io.graphs.attributes import make_edges, mixed_graph_line
 from knockgraph.io.graphs.edge_list import Edge, EdgeList, check_edge_count, cycle_in
 from knockgraph.io.tables.cells import fold, mostly_numeric
 from knockgraph.io.tables.reading import Table
@@ -48,9 +47,7 @@ def matrix_graph(table: Table) -> EdgeList:
         how = "causal-learn's, with -1 for the tail of an edge and 1 for its head"
         for a, b in np.argwhere(np.triu(weights)):
             line = _ENDPOINTS[weights[a, b], weights[b, a]]
-            edges += make_edges(
-                nodes[a], nodes[b], {"interaction" if line == "<->" else "drawn": line}
-            )
+            edges += make_edges(nodes[a], nodes[b], mixed_graph_line(line))
     else:
         how = "symmetric, and so undirected" if symmetric else "read with sources in rows"
         for a, b in np.argwhere(np.triu(weights, 1) if symmetric else weights):
@@ -58,20 +55,19 @@ def matrix_graph(table: Table) -> EdgeList:
             edges.append(Edge(nodes[a], nodes[b], size, sign, not symmetric, signed=values != {1}))
     notes = [*table.notes, f"{table.name} is an adjacency matrix, {how}."]
     if values == {1} and not symmetric:
-        edges, more = as_bnlearn_means(edges)
-        notes += more
+        edges = as_bnlearn_means(edges, notes)
     return EdgeList.from_edges(edges, nodes, notes)
 
 
-def as_bnlearn_means(edges: Sequence[Edge]) -> tuple[list[Edge], list[str]]:
+def as_bnlearn_means(edges: list[Edge], notes: list[str]) -> list[Edge]:
     """Pairs listed both ways as undirected, with a note, unless the rest shows feedback."""
     pairs = {(edge.source, edge.target) for edge in edges}
     both = {(a, b) for a, b in pairs if a != b and (b, a) in pairs}
     if not both or cycle_in(pairs - both):
-        return list(edges), []
-    note = (
+        return edges
+    notes.append(
         "Pairs listed both ways have no direction, as in bnlearn: "
         f"{listing(sorted(f'{a} -- {b}' for a, b in both if a < b), 3)}. If they are feedback, "
         "give a table with the headings source and target."
     )
-    return [replace(e, directed=(e.source, e.target) not in both) for e in edges], [note]
+    return [replace(e, directed=(e.source, e.target) not in both) for e in edges]

@@ -1,27 +1,18 @@
 """From the attributes of a row or a drawn line to the edges that they state.
 
 Every format comes down to the same two things: a mark at each end of a line, and words or numbers
-about it. There is an edge into each end that has a head. Its sign is the one that is stated, by
-the words before the head, and an edge for which none is stated is kept as unsigned.
+about it. There is an edge into each end that has a head. Its sign comes from the words or
+numbers, or else from the shape of that head. If neither states one, the edge is unsigned.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from knockgraph._runtime.errors import InputError, listing
+from knockgraph._runtime.errors import InputError
+from knockgraph.io.graphs import vocabulary
 from knockgraph.io.graphs.edge_list import Edge
-from knockgraph.io.graphs.vocabulary import (
-    BLANK,
-    FLAGS,
-    is_passive,
-    is_undirected,
-    marks_of,
-    number,
-    roles,
-    sign_of,
-)
+from knockgraph.io.graphs.vocabulary import BLANK, FLAGS, marks_of, number, roles, sign_of
 
 Attributes = Mapping[str, str]
 """What `understood` gives. A format that draws its edges adds "drawn", such as "<-" or "-|"."""
@@ -62,7 +53,12 @@ def drawn(attributes: Attributes, tail: str, head: str, label: str) -> dict[str,
     return {**sign, **attributes, "drawn": f"{tail.replace('>', '<')}-{head}"}
 
 
-def flag(attributes: Attributes, name: str, default: bool) -> bool:
+def mixed_graph_line(line: str) -> Attributes:
+    """The attributes of a line such as "-->" in a mixed graph, where "<->" is a common cause."""
+    return {"common_cause": "true"} if line == "<->" else {"drawn": line}
+
+
+def flag(attributes: Attributes, name: str, default: bool = False) -> bool:
     text = attributes.get(name, "").strip().casefold()
     if text not in BLANK and text not in FLAGS:
         raise InputError(f"{name} is {attributes[name]!r}, but must be true or false.")
@@ -94,9 +90,7 @@ def _stated(items: tuple[tuple[str, str], ...]) -> list[tuple[bool, tuple[Any, .
     attributes = dict(items)
     words = attributes.get("interaction", "").strip().casefold()
     direction = attributes.get("direction", "").strip().casefold()
-    common_cause = words.startswith(("common-cause", "<->")) or flag(
-        attributes, "common_cause", False
-    )
+    common_cause = words.startswith(("common-cause", "<->")) or flag(attributes, "common_cause")
     tail, head = ("", "") if common_cause else _marks(attributes, words, direction)
     weight, sign = _weight_and_sign(attributes, words, direction)
 
@@ -110,21 +104,25 @@ def _stated(items: tuple[tuple[str, str], ...]) -> list[tuple[bool, tuple[Any, .
 
     # Where marks are typed into a table, "->" is the opposite of "-|", and so activates.
     by_mark = {"|": -1, ">": int(bool(marks_of(direction) or marks_of(words)))}
+    ends = [(backwards, mark) for backwards, mark in ((False, head), (True, tail)) if mark]
     edges = []
-    for backwards, mark in ((False, head), (True, tail)):
-        if mark or not (directed or backwards):
-            own = sign or by_mark.get(mark, 0)
-            fields = weight, own or 1, directed, probability, common_cause, fixed_by, bool(own)
-            edges.append((backwards, fields))
+    for backwards, mark in ends or [(False, "")]:
+        own = sign or by_mark.get(mark, 0)
+        fields = weight, own or 1, directed, probability, common_cause, fixed_by, bool(own)
+        edges.append((backwards, fields))
     return edges
 
 
 def _marks(attributes: Attributes, words: str, direction: str) -> tuple[str, str]:
     """The marks at the source and at the target, by the most explicit statement of them."""
-    lines = [DIRECTIONS.get(direction, direction), "" if words == "-" else words]
     line = attributes.get("drawn", "->")
-    lines += ["--" * (is_undirected(words) and "|" not in line), "<-" * is_passive(words), line]
-    tail, head = next(filter(None, map(marks_of, lines)))
+    if vocabulary.is_undirected(words) and "|" not in line:
+        line = "--"
+    elif vocabulary.is_passive(words):
+        line = "<-"
+    # Among words, a lone "-" is a sign.
+    statements = DIRECTIONS.get(direction, direction), "" if words == "-" else words, line
+    tail, head = next(filter(None, map(marks_of, statements)))
     if "o" in (tail, head):
         raise InputError(
             "the circle marks of a PAG leave open whether this is a cause at all. Keep the edges "
@@ -143,7 +141,7 @@ def _weight_and_sign(attributes: Attributes, words: str, direction: str) -> tupl
             f"the sign is {attributes['sign']!r}. Use 1 or -1, or a word such as activates or "
             "inhibits."
         )
-    # A weight may be only a sign, in figures or in words. Zero is no sign.
+    # The column of weights may hold words such as "inhibits". A weight of 0 states no sign.
     text = attributes.get("weight", "")
     weight = (number(text) is None and sign_of(text)) or amount(attributes, "weight") or 0
     signs = [sign, sign_of(words)]
@@ -152,42 +150,12 @@ def _weight_and_sign(attributes: Attributes, words: str, direction: str) -> tupl
     # OmniPath flags what most of its sources say, and what any of them says.
     for kind in ("consensus", "is"):
         if f"{kind}_inhibition" in attributes:
-            inhibits = flag(attributes, f"{kind}_inhibition", False)
+            inhibits = flag(attributes, f"{kind}_inhibition")
             signs.append(flag(attributes, f"{kind}_stimulation", not inhibits) - inhibits)
     # Beside another way to give the sign, a positive weight is only a size.
     if weight < 0 or attributes.keys().isdisjoint(_SIGN_SOURCES):
         signs.append(-1 if weight < 0 else int(weight > 0))
     return float(abs(weight) or 1), next(filter(None, signs), 0)
-
-
-def heads_as_signs(edges: Sequence[Edge]) -> tuple[Edge, ...]:
-    """In a drawing that has bars, a plain arrowhead activates."""
-    has_bars = any(edge.sign < 0 for edge in edges)
-    return tuple(replace(e, signed=True) if has_bars and e.directed else e for e in edges)
-
-
-def unsigned_note(edges: Sequence[Edge], words: Iterable[str] = ()) -> list[str]:
-    """A note on the directed edges without a sign, in a file that has words or signs for edges."""
-    marked = [word for word in dict.fromkeys(words) if word.strip("; ") and not sign_of(word)]
-    count = sum(edge.directed and not edge.signed for edge in edges)
-    if not count or not (marked or any(edge.signed for edge in edges)):
-        return []
-    examples = f" Words without a sign: {listing(marked)}." if marked else ""
-    return [
-        f"No sign is stated for {count:,} of the {len(edges):,} edges. Their `signed` is false, "
-        f"and where a sign is needed they count as positive.{examples}"
-    ]
-
-
-def refuse_unread_signs(table: str, edges: Sequence[Edge], words: Iterable[str]) -> None:
-    """Raise if every edge would be positive, while unknown words set some apart from others."""
-    kinds = [word for word in dict.fromkeys(words) if word.strip("; ")]
-    unknown = [word for word in kinds if sign_of(word) is None]
-    if unknown and len(kinds) > 1 and all(edge.sign > 0 for edge in edges):
-        raise InputError(
-            f"{table} marks edges as {listing(unknown)}, which may or may not be signs. Write "
-            "activates, inhibits or unknown instead, or leave these words out."
-        )
 
 
 def interaction_of(edge: Edge) -> str:

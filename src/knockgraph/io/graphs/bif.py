@@ -22,7 +22,7 @@ OPENING = re.compile(
     rf'(?:\s+|{COMMENT})*+(?:network|variable)\s++(?:"[^"]*"|[\w.-]*+)\s*+\{{', re.DOTALL
 )
 _KEYWORDS = "network|variable|probability|property|type|discrete|default|table"
-# What other programs' readers take for a word.
+# Other programs read only names of letters, digits and _ that are no number or keyword.
 _UNSAFE = rf"[^A-Za-z0-9_]|^[0-9]|^(?=(?:{_KEYWORDS})$)."
 MAX_TABLE_CELLS = 20_000_000
 _MAX_PARENTS = 31
@@ -82,9 +82,9 @@ def parse_bif(text: str) -> DiscreteNetwork:
     return _Parser(text).network()
 
 
-class _Parser:
+class _Parser(Tokens):
     def __init__(self, text: str) -> None:
-        self.tokens = Tokens(text, _GRAMMAR)
+        super().__init__(text, _GRAMMAR)
         self.states: dict[str, dict[str, int]] = {}
         self.parents: dict[str, tuple[str, ...]] = {}
         self.tables: dict[str, NDArray[np.float64]] = {}
@@ -92,8 +92,8 @@ class _Parser:
 
     def network(self) -> DiscreteNetwork:
         blocks = {"network": self.heading, "variable": self.variable, "probability": self.family}
-        while self.tokens.kind != "end":
-            blocks[self.tokens.expect(*blocks)]()
+        while self.kind != "end":
+            blocks[self.expect(*blocks)]()
         if not self.states:
             raise InputError("No variable is declared.")
         if missing := [name for name in self.states if name not in self.tables]:
@@ -104,57 +104,55 @@ class _Parser:
 
     def names(self, until: str) -> list[str]:
         names = []
-        while not self.tokens.accept(until):
-            if self.tokens.kind not in ("word", "quoted") or self.tokens.text == '""':
-                self.tokens.unexpected(f"a name or {until!r}")
-            names.append(unescape(self.tokens.take().strip('"')))
+        while not self.accept(until):
+            if self.kind not in ("word", "quoted") or self.text == '""':
+                self.unexpected(f"a name or {until!r}")
+            names.append(unescape(self.take().strip('"')))
         return names
 
     def skip_properties(self) -> None:
-        while self.tokens.accept("property"):
-            while self.tokens.kind != "end" and self.tokens.take() != ";":
+        while self.accept("property"):
+            while self.kind != "end" and self.take() != ";":
                 pass
 
     def heading(self) -> None:
         self.names(until="{")
         self.skip_properties()
-        self.tokens.expect("}")
+        self.expect("}")
 
     def variable(self) -> None:
-        start, name = self.tokens.start, " ".join(self.names(until="{"))
+        start, name = self.start, " ".join(self.names(until="{"))
         if not name or name in self.states:
-            self.tokens.fail(f"each variable needs a name of its own, unlike {name!r}.", start)
+            self.fail(f"each variable needs a name of its own, unlike {name!r}.", start)
         self.skip_properties()
         for mark in ("type", "discrete", "["):
-            self.tokens.expect(mark)
-        count = self.names(until="]")
-        self.tokens.expect("{")
+            self.expect(mark)
+        count = " ".join(self.names(until="]"))
+        self.expect("{")
         states = self.names(until="}")
         self.states[name] = {state: position for position, state in enumerate(states)}
-        if not states or count != [str(len(states))] or len(self.states[name]) < len(states):
-            self.tokens.fail(
-                f"{name!r} should have {' '.join(count)} different states, but lists "
-                f"{listing(states) or 'none'}."
-            )
-        self.tokens.accept(";")
+        if not states or count != str(len(states)) or len(self.states[name]) < len(states):
+            listed = listing(states) or "none"
+            self.fail(f"{name!r} should have {count} different states, but lists {listed}.")
+        self.accept(";")
         self.skip_properties()
-        self.tokens.expect("}")
+        self.expect("}")
 
     def family(self) -> None:
-        start = self.tokens.start
-        self.tokens.expect("(")
+        start = self.start
+        self.expect("(")
         child, *parents = members = self.names(until=")") or [""]
         for name in members:
             if name not in self.states:
                 hint = did_you_mean(name, self.states)
-                self.tokens.fail(f"{name!r} is not declared as a variable above.{hint}", start)
+                self.fail(f"{name!r} is not declared as a variable above.{hint}", start)
         if child in self.tables or len(set(members)) < len(members):
-            self.tokens.fail(f"{child!r} has a second block, or a repeated parent.", start)
+            self.fail(f"{child!r} has a second block, or a repeated parent.", start)
         shape = [len(self.states[name]) for name in (*parents, child)[-_MAX_PARENTS - 1 :]]
         self.cells += math.prod(shape)
         if self.cells > MAX_TABLE_CELLS or len(parents) > _MAX_PARENTS:
             limits = f"{MAX_TABLE_CELLS:,} probabilities in all and {_MAX_PARENTS} parents"
-            self.tokens.fail(f"the table of {child!r} passes the limits of {limits}.", start)
+            self.fail(f"the table of {child!r} passes the limits of {limits}.", start)
 
         table = self.table(parents, shape)
         totals = table.sum(axis=-1)
@@ -163,14 +161,14 @@ class _Parser:
             given = [list(self.states[p])[state] for p, state in zip(parents, row, strict=True)]
             where = f" given ({', '.join(given)})" if given else ""
             fault = "are missing" if np.isnan(totals[row]) else f"sum to {totals[row]:g}, not 1"
-            self.tokens.fail(f"the probabilities of {child!r}{where} {fault}.", start)
+            self.fail(f"the probabilities of {child!r}{where} {fault}.", start)
         self.parents[child], self.tables[child] = tuple(parents), table / totals[..., None]
 
     def table(self, parents: list[str], shape: list[int]) -> NDArray[np.float64]:
         table, default = np.full(shape, np.nan), np.full(shape[-1], np.nan)
-        self.tokens.expect("{")
+        self.expect("{")
         self.skip_properties()
-        while (entry := self.tokens.expect("(", "table", "default", "}")) != "}":
+        while (entry := self.expect("(", "table", "default", "}")) != "}":
             if entry == "table":
                 # In a whole table the child changes slowest.
                 whole = self.numbers(table.size).reshape(shape[-1], *shape[:-1])
@@ -186,24 +184,22 @@ class _Parser:
     def row(self, parents: list[str]) -> tuple[int, ...]:
         given = self.names(until=")")
         if len(given) != len(parents):
-            self.tokens.fail(f"expected {len(parents)} states of parents, but found {len(given)}.")
+            self.fail(f"expected {len(parents)} states of parents, but found {len(given)}.")
         for parent, state in zip(parents, given, strict=True):
             if state not in self.states[parent]:
-                self.tokens.fail(
-                    f"{state!r} is not among the states of {parent!r}: "
-                    f"{listing(self.states[parent])}."
-                )
+                known = listing(self.states[parent])
+                self.fail(f"{state!r} is not among the states of {parent!r}: {known}.")
         return tuple(self.states[p][state] for p, state in zip(parents, given, strict=True))
 
     def numbers(self, count: int) -> NDArray[np.float64]:
         numbers: list[float] = []
         while len(numbers) < count:
             try:
-                numbers.append(float(self.tokens.text))
+                numbers.append(float(self.text))
             except ValueError:
-                self.tokens.unexpected(f"{count} probabilities")
+                self.unexpected(f"{count} probabilities")
             if not 0 <= numbers[-1] <= 1:
-                self.tokens.unexpected("a probability from 0 to 1")
-            self.tokens.take()
-        self.tokens.expect(";")
+                self.unexpected("a probability from 0 to 1")
+            self.take()
+        self.expect(";")
         return np.array(numbers)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import product
 
 from knockgraph.io.graphs.attributes import Rows, drawn, understood
+from knockgraph.io.graphs.building import Line, drawn_graph
 from knockgraph.io.graphs.edge_list import MAX_NESTING, EdgeList, check_edge_count
-from knockgraph.io.graphs.names import RawEdge, escape, named_graph
+from knockgraph.io.graphs.names import escape
 from knockgraph.io.graphs.tokens import COMMENT, Tokens
 
 DOT_KINDS = ("digraph", "graph")
@@ -16,28 +17,25 @@ OPENING = re.compile(
     r'\s*+(?:"[^"]*"|[\w.-]*+)\s*+\{',
     re.DOTALL | re.IGNORECASE,
 )
+_TAG = "<(?:[^<>]|<[^<>]*+>)*+>"
 # Graphviz would cut a bare HLA-A in two. Whoever typed it meant one gene.
 _GRAMMAR = re.compile(
     rf'(?P<skip>\s+|{COMMENT}|#[^\n]*)|(?P<quoted>"(?:[^"\\]|\\.)*+")'
-    r"|(?P<operator><->|->|<-|--|@-[>@]?|-@)"
+    rf"|(?P<operator><->|->|<-|--|@-[>@]?|-@)|(?P<html><(?:[^<>]|{_TAG})*+>)"
     r"|(?P<word>-?(?:[\w.]|[^\x00-\x7f\s]|-(?=\w))++)|(?P<mark>.)",
     re.DOTALL,
 )
-_ANGLES = re.compile("[<>]")
-_MARKUP = re.compile("<[^<>]*>")
 
 Attributes = dict[str, str]
 
 
 def parse_dot(text: str) -> EdgeList:
     """Read the text of a DOT or dagitty file."""
-    parser = _Parser(text)
-    parser.graph()
-    return named_graph(parser.labels, parser.raw_edges)
+    return _Parser(text).graph()
 
 
-def _drawn_edge(source: str, operator: str, target: str, attributes: Attributes) -> RawEdge:
-    """An edge with the marks that Graphviz draws: ``dir`` says which ends show their shape."""
+def _meaning(operator: str, attributes: Attributes) -> Attributes:
+    """What an edge states, by the marks that Graphviz draws: ``dir`` says which ends have one."""
     pointing = {"->": "forward", "<-": "back", "<->": "both"}.get(operator, "none")
     pointing = attributes.get("dir", pointing).lower()
     shapes = [
@@ -52,80 +50,74 @@ def _drawn_edge(source: str, operator: str, target: str, attributes: Attributes)
         meaning["drawn"] = "o-o"
     elif operator == "<->" or (named and shapes == ["normal", "normal"]):
         meaning["common_cause"] = "true"
-    return RawEdge(source, target, meaning)
+    return meaning
 
 
-class _Parser:
+class _Parser(Tokens):
     def __init__(self, text: str) -> None:
-        self.tokens = Tokens(text, _GRAMMAR)
+        super().__init__(text, _GRAMMAR)
         self.labels: dict[str, str] = {}
-        self.raw_edges: list[RawEdge] = []
+        self.lines: list[Line] = []
         self.dagitty = False
 
-    def graph(self) -> None:
-        self.tokens.accept("strict")
-        self.dagitty = self.tokens.expect(*DOT_KINDS, *DAGITTY_KINDS) in DAGITTY_KINDS
-        if self.tokens.text != "{":
+    def graph(self) -> EdgeList:
+        self.accept("strict")
+        self.dagitty = self.expect(*DOT_KINDS, *DAGITTY_KINDS) in DAGITTY_KINDS
+        if self.text != "{":
             self.name()
         self.block({}, depth=1)
-        self.tokens.accept(";")
-        if self.tokens.kind != "end":
-            self.tokens.unexpected("one graph only")
+        self.accept(";")
+        if self.kind != "end":
+            self.unexpected("one graph only")
+        return drawn_graph(self.labels, self.lines)
 
     def name(self) -> str:
-        if self.tokens.text == "<":
-            return self.html()
-        if self.tokens.kind == "word":
-            return self.tokens.take()
+        if self.text == "<":
+            self.fail("this '<' is never closed.")
+        if self.kind == "html":
+            return re.sub(_TAG, "", self.take()[1:-1]).strip()
+        if self.kind == "word":
+            return self.take()
         parts: list[str] = []
-        while not parts or self.tokens.accept("+"):
-            if self.tokens.kind != "quoted":
-                self.tokens.unexpected("a name (in double quotes, if it has odd characters)")
-            parts.append(re.sub(r"\\\r?\n", "", self.tokens.take()[1:-1]).replace(r"\"", '"'))
+        while not parts or self.accept("+"):
+            if self.kind != "quoted":
+                self.unexpected("a name (in double quotes, if it has odd characters)")
+            parts.append(re.sub(r"\\\r?\n", "", self.take()[1:-1]).replace(r"\"", '"'))
         return "".join(parts)
-
-    def html(self) -> str:
-        source, start, depth = self.tokens.source, self.tokens.start, 0
-        for angle in _ANGLES.finditer(source, start):
-            depth += 1 if angle[0] == "<" else -1
-            if not depth:
-                self.tokens.resume(angle.end())
-                return _MARKUP.sub("", source[start + 1 : angle.start()]).strip()
-        self.tokens.fail("this '<' is never closed.")
 
     def attributes(self) -> Attributes:
         attributes = {}
-        while self.tokens.accept("["):
-            while not self.tokens.accept("]"):
+        while self.accept("["):
+            while not self.accept("]"):
                 key = self.name()
-                attributes[key] = self.name() if self.tokens.accept("=") else ""
-                self.tokens.accept(",", ";")
+                attributes[key] = self.name() if self.accept("=") else ""
+                self.accept(",", ";")
         return attributes
 
     def block(self, inherited: Attributes, depth: int) -> list[str]:
         """Read statements in braces, and return the nodes that they mention."""
         if depth > MAX_NESTING:
-            self.tokens.fail(f"braces are nested more than {MAX_NESTING} deep, which is the limit.")
-        self.tokens.expect("{")
+            self.fail(f"braces are nested more than {MAX_NESTING} deep, which is the limit.")
+        self.expect("{")
         edge_defaults = dict(inherited)
         mentioned: dict[str, None] = {}
-        while not self.tokens.accept("}"):
-            if self.tokens.kind == "end":
-                self.tokens.unexpected("'}'")
-            if keyword := self.tokens.accept("graph", "node", "edge"):
+        while not self.accept("}"):
+            if self.kind == "end":
+                self.unexpected("'}'")
+            if keyword := self.accept("graph", "node", "edge"):
                 defaults = self.attributes()
                 if keyword == "edge":
                     edge_defaults |= _relevant(defaults)
-            elif not self.tokens.accept(";", ","):
+            elif not self.accept(";", ","):
                 mentioned |= dict.fromkeys(self.statement(edge_defaults, depth))
         return list(mentioned)
 
     def statement(self, edge_defaults: Attributes, depth: int) -> list[str]:
         ends, operators = [self.operand(edge_defaults, depth)], []
-        while self.tokens.kind == "operator":
-            if "@" in self.tokens.text:
-                self.tokens.fail("the circle marks of a PAG have no meaning in a causal graph.")
-            operators.append(self.tokens.take())
+        while self.kind == "operator":
+            if "@" in self.text:
+                self.fail("the circle marks of a PAG have no meaning in a causal graph.")
+            operators.append(self.take())
             ends.append(self.operand(edge_defaults, depth))
         attributes = self.attributes()
         if not operators and attributes.get("label", r"\N") != r"\N":
@@ -134,25 +126,23 @@ class _Parser:
         if "invis" in attributes.get("style", ""):  # such an edge only steers the layout
             operators = []
         for sources, operator, targets in zip(ends, operators, ends[1:], strict=False):
-            check_edge_count(len(self.raw_edges) + len(sources) * len(targets))
-            self.raw_edges += (
-                _drawn_edge(a, operator, b, attributes) for a, b in product(sources, targets)
-            )
+            check_edge_count(len(self.lines) + len(sources) * len(targets))
+            self.lines += product(sources, targets, [_meaning(operator, attributes)])
         return [node for end in ends for node in end]
 
     def operand(self, edge_defaults: Attributes, depth: int) -> list[str]:
         """The nodes on one side of an operator; none for a setting of the graph."""
-        if self.tokens.accept("subgraph") and self.tokens.text != "{":
+        if self.accept("subgraph") and self.text != "{":
             self.name()
-        if self.tokens.text == "{":
+        if self.text == "{":
             return self.block(edge_defaults, depth + 1)
         nodes: list[str] = []
-        while not nodes or (not self.dagitty and self.tokens.accept(",")):
+        while not nodes or (not self.dagitty and self.accept(",")):
             node = self.name()
-            if self.tokens.accept("="):
+            if self.accept("="):
                 self.name()
                 break
-            while not self.dagitty and self.tokens.accept(":"):
+            while not self.dagitty and self.accept(":"):
                 self.name()  # A port says only where the line meets the box.
             self.labels.setdefault(node, "")
             nodes.append(node)

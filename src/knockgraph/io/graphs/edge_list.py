@@ -7,7 +7,6 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
 
 from knockgraph._runtime.errors import InputError, listing
-from knockgraph.io.tables.cells import fold
 
 # Whole regulatory databases are far below these.
 MAX_EDGES = 2_000_000
@@ -92,7 +91,8 @@ class EdgeList:
                 stated = [one for one in (edge, *again) if one.signed] or [edge, *again]
                 edge = max(stated, key=lambda one: (one.weight, one.sign))
                 claims = {(one.weight, one.sign) for one in stated}
-                disputed += [" ".join(key)] * (len(claims) > 1)
+                if len(claims) > 1:
+                    disputed.append(" ".join(key))
                 if (edge.weight, -edge.sign) in claims:
                     edge = replace(edge, signed=False)
             kept.append(edge)
@@ -103,8 +103,8 @@ class EdgeList:
             )
         return cls(tuple(names), tuple(kept), tuple(notes), **fields)
 
-    def noting(self, notes: Iterable[str]) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))
 
     def isolated(self) -> list[str]:
         joined = {node for edge in self.edges for node in (edge.source, edge.target)}
@@ -120,18 +120,8 @@ def check_edge_count(count: int) -> None:
         )
 
 
-def without_bare_pairs(edges: Sequence[Edge]) -> list[Edge]:
-    """Less the lines that say only that two nodes interact, where another says which one acts."""
-    joined = {frozenset((edge.source, edge.target)) for edge in edges if edge.directed}
-    return [
-        edge
-        for edge in edges
-        if edge.signed or edge.key[1] != "--" or frozenset(edge.key[::2]) not in joined
-    ]
-
-
 def cycle_in(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """A cycle that ends where it begins, if there is one: some formats cannot mean any."""
+    """The nodes of a cycle, with the first one again at the end; empty if there is none."""
     sorter: TopologicalSorter[str] = TopologicalSorter()
     for parent, child in pairs:
         sorter.add(child, parent)
@@ -140,18 +130,3 @@ def cycle_in(pairs: Iterable[tuple[str, str]]) -> list[str]:
     except CycleError as error:
         return error.args[1]
     return []
-
-
-def by_spelling(names: Iterable[str]) -> dict[str, list[str]]:
-    spellings = defaultdict(list)
-    for name in names:
-        spellings[fold(name)].append(name)
-    return spellings
-
-
-def lookalike_note(nodes: Iterable[str]) -> list[str]:
-    """A note on typed names that may be meant as one."""
-    groups = [" / ".join(group) for group in by_spelling(nodes).values() if len(group) > 1]
-    return (
-        [f"These names differ only in letter case or spacing: {listing(groups)}."] if groups else []
-    )

@@ -9,33 +9,12 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
+from knockgraph.io.graphs import vocabulary
 from knockgraph.io.graphs.adjacency import as_bnlearn_means, is_matrix, matrix_graph
-from knockgraph.io.graphs.attributes import (
-    DIRECTIONS,
-    Rows,
-    amount,
-    flag,
-    make_edges,
-    refuse_unread_signs,
-    unsigned_note,
-)
-from knockgraph.io.graphs.edge_list import (
-    Edge,
-    EdgeList,
-    check_edge_count,
-    lookalike_note,
-    without_bare_pairs,
-)
-from knockgraph.io.graphs.vocabulary import (
-    BLANK,
-    ENDS,
-    SYMMETRIC,
-    folded,
-    marks_of,
-    number,
-    roles,
-    sign_of,
-)
+from knockgraph.io.graphs.attributes import DIRECTIONS, Rows, amount, flag, make_edges
+from knockgraph.io.graphs.building import listed_graph, refuse_unread_signs
+from knockgraph.io.graphs.edge_list import Edge, EdgeList, check_edge_count
+from knockgraph.io.graphs.vocabulary import BLANK, ENDS, folded, marks_of, number, roles, sign_of
 from knockgraph.io.tables.cells import (
     as_text,
     looks_numeric,
@@ -88,41 +67,31 @@ def table_graph(table: Table) -> EdgeList:
         ends = [(0, table.columns.index("target"))]
     taken = {k for pair in ends for k in pair}
     others = {name: k for k, name in enumerate(table.columns) if k not in taken}
-    columns, notes = _attributes(table, others)
-    sources, targets = map(table.text, ends[0])
-    edges, probabilities = _rows(table, sources, targets, columns)
+    notes = list(table.notes)
+    columns = _attributes(table, others, notes)
+    pairs = list(zip(*map(table.text, ends[0]), strict=True))
+    edges, probabilities = _rows(table, pairs, columns)
 
     headings = {folded(table.columns[k]) for k in ends[0]}
     if headings == {"from", "to"} and not columns:
-        edges, more = as_bnlearn_means(edges)
-        notes += more
+        edges = as_bnlearn_means(edges, notes)
     elif columns.keys().isdisjoint(("direction", "directed")):
         numbered = any(map(ENDS[-1][0].fullmatch, headings))
-        edges, more = _settle_direction(edges, set(map(folded, others)), numbered)
-        notes += more
-    if lone := [a for a, b in zip(sources, targets, strict=True) if a and not b]:
+        edges = _settle_direction(edges, set(map(folded, others)), numbered, notes)
+    if lone := [source for source, target in pairs if source and not target]:
         notes.append(f"Rows without a target give a node but no edge: {listing(lone)}.")
-    nodes = dict.fromkeys(
-        name for pair in zip(sources, targets, strict=True) for name in pair if name
-    )
-    graph = EdgeList.from_edges(
-        without_bare_pairs(edges),
-        nodes,
-        [*table.notes, *notes, *lookalike_note(nodes)],
-        probabilities=probabilities,
-        aliases=_aliases(table, ends),
-    )
-    return graph.noting(unsigned_note(graph.edges, columns.get("interaction", ())))
+    nodes = dict.fromkeys(name for pair in pairs for name in pair if name)
+    words, aliases = columns.get("interaction", ()), _aliases(table, ends)
+    return listed_graph(edges, nodes, words, notes, probabilities=probabilities, aliases=aliases)
 
 
 def _rows(
-    table: Table, sources: Sequence[str], targets: Sequence[str], columns: Columns
+    table: Table, pairs: list[tuple[str, ...]], columns: Columns
 ) -> tuple[list[Edge], dict[tuple[str, str], float]]:
     """The edges, and the probability of every row that has one."""
     edges, probabilities = [], {}
     check_edge_count(table.n_rows)
-    rows = zip(sources, targets, *columns.values(), strict=True)
-    for row, (source, target, *cells) in enumerate(rows):
+    for row, ((source, target), *cells) in enumerate(zip(pairs, *columns.values(), strict=True)):
         attributes = dict(zip(columns, cells, strict=True))
         try:
             if target and not source:
@@ -138,17 +107,16 @@ def _rows(
     return edges, probabilities
 
 
-def _attributes(table: Table, others: dict[str, int]) -> tuple[Columns, list[str]]:
-    """The cells of the columns that describe the edges, and notes on how they were taken."""
+def _attributes(table: Table, others: dict[str, int], notes: list[str]) -> Columns:
+    """The cells of the columns that describe the edges. ``others`` are all but the two ends."""
     named = roles(others)
     columns = {
         role: list(map("; ".join, zip(*(table.text(others[name]) for name in names), strict=True)))
         for role, names in named.items()
     }
-    if table.find("strength") and any(
-        0 < (number(c) or 0) < 1 for c in columns.get("direction", ())
-    ):
-        return _bootstrap(table)
+    directions = columns.get("direction", ())
+    if table.find("strength") and any(0 < (number(cell) or 0) < 1 for cell in directions):
+        return _bootstrap(table, notes)
     for name in (*named.get("sign", ()), *named.get("interaction", ())):
         if set(table.text(others[name])) == {"1", "2"}:
             raise InputError(
@@ -156,44 +124,40 @@ def _attributes(table: Table, others: dict[str, int]) -> tuple[Columns, list[str
                 "ways. Write 1 for activation and -1 for inhibition."
             )
     if "in_network" not in columns:  # our own tables have further reasons for a direction
-        for row, cell in enumerate(columns.get("direction", ())):
+        for row, cell in enumerate(directions):
             if not (cell.casefold() in DIRECTIONS or marks_of(cell) or _are_signs([cell])):
                 raise InputError(
                     f"{table.place(row)}: the direction is {cell!r}. Write ->, <-, -|, |-, or - "
                     "for none."
                 )
-    notes = _settle_weights(table, columns) if "weight" in columns else []
-    words = [
-        cell for role in ("sign", "interaction", "direction") for cell in columns.get(role, ())
-    ]
-    has_signs = any(map(sign_of, set(words))) or "is_inhibition" in columns
-    if (
-        not has_signs
-        and "in_network" not in columns
-        and "-" not in "".join(columns.get("weight", ()))
-    ):
+    if "weight" in columns:
+        _settle_weights(table, columns, notes)
+    words = {*columns.get("sign", ()), *columns.get("interaction", ()), *directions}
+    has_signs = any(map(sign_of, words)) or "-" in "".join(columns.get("weight", ()))
+    if not has_signs and columns.keys().isdisjoint(("is_inhibition", "in_network")):
         known = {name for names in named.values() for name in names}
-        notes += _find_signs(table, {n: k for n, k in others.items() if n not in known}, columns)
-    return columns, notes
+        for name, k in others.items():
+            if name not in known and _holds_signs(table, k):
+                notes.append(f"The signs are taken from the column {name!r}.")
+                return columns | {"sign": table.text(k)}
+    return columns
 
 
-def _find_signs(table: Table, unknown: dict[str, int], columns: Columns) -> list[str]:
-    """Take signs from a column with an unknown heading, if its cells are signs. Returns notes."""
-    for name, k in unknown.items():
-        cells = set() if "strand" in folded(name) else set(table.text(k))
-        if any(sign_of(cell) == -1 for cell in cells - {"-"}) or {"+", "-"} <= cells:
-            if _are_signs(cells):
-                columns["sign"] = table.text(k)
-                return [f"The signs are taken from the column {name!r}."]
-            if mostly_numeric(cells) and any(sign_of(cell) == 1 for cell in cells):
-                raise InputError(
-                    f"{table.name}: {name!r} has positive and negative numbers. If they are the "
-                    "edges' signs, name the column sign or weight. If not, delete it."
-                )
-    return []
+def _holds_signs(table: Table, position: int) -> bool:
+    """Whether a column with an unknown heading has only signs, and a negative one among them."""
+    name, cells = table.columns[position], set(table.text(position))
+    signs = {sign_of(cell) for cell in cells - {"-"}}  # without a "+", this may be a blank
+    if "strand" in folded(name) or not (-1 in signs or {"+", "-"} <= cells):
+        return False
+    if not _are_signs(cells) and mostly_numeric(cells) and 1 in signs:
+        raise InputError(
+            f"{table.name}: {name!r} has positive and negative numbers. If they are the "
+            "edges' signs, name the column sign or weight. If not, delete it."
+        )
+    return _are_signs(cells)
 
 
-def _bootstrap(table: Table) -> tuple[Columns, list[str]]:
+def _bootstrap(table: Table, notes: list[str]) -> Columns:
     """bnlearn's boot.strength: how often a pair is joined, and then how often in this direction."""
     joined, this_way = table.numbers("strength"), table.numbers("direction")
     columns = {
@@ -202,23 +166,28 @@ def _bootstrap(table: Table) -> tuple[Columns, list[str]]:
         "directed": this_way != 0.5,
         "in_network": (joined > 0.5) & (this_way >= 0.5),
     }
-    note = "Read as bnlearn's bootstrap: a pair of strength above 0.5 has its commoner direction."
-    return {role: list(map(str, values)) for role, values in columns.items()}, [note]
+    notes.append(
+        "Read as bnlearn's bootstrap: a pair of strength above 0.5 has its commoner direction."
+    )
+    return {role: list(map(str, values)) for role, values in columns.items()}
 
 
 def _settle_direction(
-    edges: list[Edge], headings: set[str], numbered: bool
-) -> tuple[list[Edge], list[str]]:
-    """Edges and notes, for a table that has no column for the direction."""
+    edges: list[Edge], headings: set[str], numbered: bool, notes: list[str]
+) -> list[Edge]:
+    """The edges of a table without a column for the direction. ``numbered`` is as gene1, gene2."""
     pairs = {(edge.source, edge.target, edge.sign) for edge in edges if edge.source != edge.target}
     mirrored = bool(pairs) and all((b, a, sign) in pairs for a, b, sign in pairs)
     acting = any(edge.signed for edge in edges) and not headings & {"weight", "score"}
     correlated = bool(headings & {"correlation", "cor", "corr", "rho"})
-    if headings & SYMMETRIC or (numbered and (correlated or (mirrored and not acting))):
-        note = "This is a table of associations, so its edges have no direction."
-        return [replace(edge, directed=False) for edge in edges], [note]
-    note = "The headings name no source, so each edge is taken from the first node to the second."
-    return edges, [note] * (numbered and not acting)
+    if headings & vocabulary.SYMMETRIC or (numbered and (correlated or (mirrored and not acting))):
+        notes.append("This is a table of associations, so its edges have no direction.")
+        return [replace(edge, directed=False) for edge in edges]
+    if numbered and not acting:
+        notes.append(
+            "The headings name no source, so each edge is taken from the first node to the second."
+        )
+    return edges
 
 
 def _aliases(table: Table, ends: list[tuple[int, int]]) -> dict[str, tuple[str, ...]]:
@@ -231,17 +200,15 @@ def _aliases(table: Table, ends: list[tuple[int, int]]) -> dict[str, tuple[str, 
     return {node: tuple(filter(None, others)) for node, others in aliases.items()}
 
 
-def _settle_weights(table: Table, columns: Columns) -> list[str]:
-    """Tell weights from signs, and write numbers in Python's way. Returns notes."""
+def _settle_weights(table: Table, columns: Columns, notes: list[str]) -> None:
+    """Tell weights from signs, and respell the numbers with decimal points."""
     weights = [to_number(cell, table.decimal) for cell in columns["weight"]]
     stated = {weight for weight in weights if weight is None or not np.isnan(weight)}
     for row, (cell, weight) in enumerate(zip(columns["weight"], weights, strict=True)):
         if weight is None and looks_numeric(cell):
             raise InputError(f"{table.place(row)}: {why_not_number(cell)}.")
-    columns["weight"] = [
-        cell if None in stated else as_text(weight)
-        for cell, weight in zip(columns["weight"], weights, strict=True)
-    ]
+    if None not in stated:
+        columns["weight"] = list(map(as_text, weights))
     if table.find("strength") and len(stated) > 1 and all(w and w < 0 for w in stated):
         raise InputError(
             f"{table.name}: every strength is negative, as bnlearn's changes of score are. Delete "
@@ -249,12 +216,13 @@ def _settle_weights(table: Table, columns: Columns) -> list[str]:
         )
     if stated <= {-1, 0, 1}:
         note = "The weights are signs: -1 inhibits, 1 activates, and 0 is an edge without a sign."
-        return [] if stated <= {1} else [note]
-    notes = ["An edge without a weight has the weight 1."] if "" in columns["weight"] else []
+        notes += [note] if stated - {1} else []
+        return
+    if "" in columns["weight"]:
+        notes.append("An edge without a weight has the weight 1.")
     if 0 in stated and "in_network" not in columns:
         columns["in_network"] = [str(weight != 0) for weight in weights]
         notes.append(f"Left out the {weights.count(0)} rows whose weight is 0.")
-    return notes
 
 
 def _recurs(table: Table, positions: Sequence[int]) -> bool:

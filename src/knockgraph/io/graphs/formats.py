@@ -2,11 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import InputError, placed
 from knockgraph._runtime.files import FilePath
 from knockgraph.io import network_json
 from knockgraph.io.formats import file_format
@@ -22,7 +20,6 @@ from knockgraph.io.graphs.xml.kgml import read_kgml
 from knockgraph.io.tables.reading import read_table
 from knockgraph.io.text import read_text
 
-MAX_FILE_BYTES = 256 * 2**20
 _XML = re.compile(r"\s*+<(?:\?xml|!|graphml|pathway)", re.IGNORECASE)
 _GML = re.compile(r"(?:[^\n]*+\n){0,5}?\s*+graph\s*+\[")
 _XML_READERS = {"graphml": read_graphml, "pathway": read_kgml, "Pathway": read_gpml}
@@ -33,7 +30,7 @@ def read_edge_list(source: FilePath) -> EdgeList:
     """The graph in a file, in the folder of a saved network, or in the text itself."""
     # Unlike pathlib, os.path does not raise for text that is too long to be a path.
     if isinstance(source, str) and not os.path.exists(source):  # noqa: PTH110
-        with _placed("The graph given as text"):
+        with placed("The graph given as text"):
             if dot.OPENING.match(source):
                 return dot.parse_dot(source)
             if MODEL_STRING.fullmatch(source):
@@ -42,10 +39,9 @@ def read_edge_list(source: FilePath) -> EdgeList:
                 return dot.parse_dot(f"dag {{ {source}\n}}")
     path = network_json.network_file(source) if os.path.isdir(source) else source  # noqa: PTH112
     if file_format(path) == "text":
-        text = read_text(path, MAX_FILE_BYTES)
-        if "\0" in text:
-            raise InputError(f"{path} holds a zero byte, so it is damaged or is not a text file.")
-        with _placed(path):
+        if not (text := read_text(path)) or text.isspace():
+            raise InputError(f"{path} is empty.")
+        with placed(path):
             if graph := parse_text(text, suffix_of(path)):
                 return graph
     return table_graph(read_table(path, expect=HEADINGS))
@@ -53,24 +49,14 @@ def read_edge_list(source: FilePath) -> EdgeList:
 
 def read_bif(path: FilePath) -> bif.DiscreteNetwork:
     """Read a BIF file with its states and tables."""
-    text = read_text(path, MAX_FILE_BYTES)
-    with _placed(path):
+    text = read_text(path)
+    with placed(path):
         return bif.parse_bif(text)
 
 
 def suffix_of(path: FilePath) -> str:
     """A file's suffix in lower case, before any ``.gz``."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
-
-
-@contextmanager
-def _placed(place: FilePath) -> Iterator[None]:
-    """Put the place at the start of any message."""
-    try:
-        yield
-    except InputError as error:
-        joint = "," if str(error).startswith(("line ", "edge ")) else ":"
-        raise InputError(f"{place}{joint} {error}") from None
 
 
 def parse_text(text: str, suffix: str) -> EdgeList | None:

@@ -4,21 +4,9 @@ import csv
 from collections.abc import Iterator
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.io.graphs.attributes import (
-    Rows,
-    interaction_of,
-    make_edges,
-    refuse_unread_signs,
-    understood,
-    unsigned_note,
-)
-from knockgraph.io.graphs.edge_list import (
-    Edge,
-    EdgeList,
-    check_edge_count,
-    lookalike_note,
-    without_bare_pairs,
-)
+from knockgraph.io.graphs.attributes import Rows, interaction_of, make_edges, understood
+from knockgraph.io.graphs.building import listed_graph, refuse_unread_signs
+from knockgraph.io.graphs.edge_list import Edge, EdgeList, check_edge_count
 from knockgraph.io.graphs.edge_table import end_columns
 from knockgraph.io.graphs.names import escape, unescape
 
@@ -48,8 +36,7 @@ def parse_sif(text: str) -> EdgeList:
     # SIF allows any word, so unknown ones are suspect only in a file that has signs.
     if any(edge.signed for edge in edges):
         refuse_unread_signs("The file", edges, kinds)
-    graph = EdgeList.from_edges(without_bare_pairs(edges), nodes, lookalike_note(nodes))
-    return graph.noting(unsigned_note(graph.edges, kinds))
+    return listed_graph(edges, nodes, kinds)
 
 
 def _split(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -58,7 +45,7 @@ def _split(text: str) -> Iterator[tuple[int, list[str]]]:
         for number, line in enumerate(text.split("\n"), 1)
         if line.strip() and not line.startswith("#")
     ]
-    # Names may hold spaces only in a file with tabs. Spreadsheets save with the other two.
+    # Names may hold spaces only in a file with tabs. A spreadsheet saves with ; or , instead.
     tabs = any("\t" in line for _, line in lines)
     saved_with = (m for m in ";," if 2 * sum(line.count(m) > 1 for _, line in lines) > len(lines))
     separator = "\t" if tabs else next(saved_with, " ")

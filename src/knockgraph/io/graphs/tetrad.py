@@ -3,8 +3,8 @@
 import re
 from itertools import accumulate
 
-from knockgraph._runtime.errors import InputError
-from knockgraph.io.graphs.attributes import make_edges
+from knockgraph._runtime.errors import InputError, placed
+from knockgraph.io.graphs.attributes import make_edges, mixed_graph_line
 from knockgraph.io.graphs.edge_list import EdgeList
 
 NODES = re.compile(r'^"?Graph Nodes:[\s",;]*+(.*)', re.MULTILINE | re.IGNORECASE)
@@ -28,14 +28,11 @@ def parse_tetrad(text: str) -> EdgeList:
             continue
         if not (found := _EDGE.fullmatch(line)) and not line[0].isdigit():
             break  # the next section
-        try:
+        with placed(f"line {number}"):
             # Properties, such as "dd nl" or bootstrap frequencies, may follow the second name.
             starts = accumulate(found[3].split()[:_MOST_WORDS] if found else (), "{} {}".format)
             targets = [name for name in starts if name in nodes]
             if not found or not targets or found[1].strip() not in nodes:
                 raise InputError(f"{line[:80]!r} is not an edge between two of the Graph Nodes.")
-            role = "interaction" if found[2] == "<->" else "drawn"
-            edges += make_edges(found[1].strip(), targets[-1], {role: found[2]})
-        except InputError as error:
-            raise InputError(f"line {number}: {error}") from None
+            edges += make_edges(found[1].strip(), targets[-1], mixed_graph_line(found[2]))
     return EdgeList.from_edges(edges, nodes)

@@ -9,30 +9,25 @@ COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
 
 
 class Tokens:
-    """A cursor over a text.
+    """A cursor over a text, on which a parser builds.
 
     ``grammar`` has a group for each kind of token, and must match at every position. Tokens of
     the kind ``skip`` are passed over; after the last token the kind is ``end``.
     """
 
     def __init__(self, source: str, grammar: re.Pattern[str]) -> None:
-        self.source, self._grammar = source, grammar
+        self._source = source
+        self._ahead = (match for match in grammar.finditer(source) if match.lastgroup != "skip")
         self.kind, self.text, self.start = "", "", 0
-        self.resume(0)
-
-    def resume(self, position: int) -> None:
-        """Move to the first token at or after ``position``."""
-        while match := self._grammar.match(self.source, position):
-            if match.lastgroup != "skip":
-                self.kind, self.text, self.start = str(match.lastgroup), match[0], position
-                return
-            position = match.end()
-        self.kind, self.text, self.start = "end", "", len(self.source)
+        self.take()
 
     def take(self) -> str:
         """The current token; the cursor moves on."""
         text = self.text
-        self.resume(self.start + len(text))
+        if match := next(self._ahead, None):
+            self.kind, self.text, self.start = str(match.lastgroup), match[0], match.start()
+        else:
+            self.kind, self.text, self.start = "end", "", len(self._source)
         return text
 
     def accept(self, *marks: str) -> str:
@@ -47,5 +42,5 @@ class Tokens:
         self.fail(f"expected {wanted}, but found {found}.")
 
     def fail(self, problem: str, position: int | None = None) -> NoReturn:
-        line = self.source.count("\n", 0, self.start if position is None else position) + 1
+        line = self._source.count("\n", 0, self.start if position is None else position) + 1
         raise InputError(f"line {line}: {problem}")

@@ -63,6 +63,7 @@ _SIGNED = re.compile(
     r"|activat|stimul|induc|up.?reg|increas|positiv|promot|enhanc|agoni|stabili|cataly[sz]e"
     r"|^(?:pos|act|activ|plus|up|expression|\+)$"
 )
+# "promotes degradation" inhibits, and "blocks repression" activates.
 _OF_REMOVAL = re.compile(r"[a-z]*+[\W_](?:of.|the.)*(?:degradation|inhibition|repression)")
 _NEGATED = re.compile(r"\b(?:no|not|non)\b")
 _PASSIVE = re.compile(r"ed[\W_]?by$")
@@ -70,6 +71,7 @@ _UNDIRECTED = re.compile(
     r"^(?:ppi?|interacts?.?with|neighbou?r.of|reacts.with|state.change)$"
     r"|complex|bind|sociat|physical|co-?express|correlat|undirected"
 )
+# Words that are known to state no sign, among them the codes of Cytoscape and KEGG.
 _UNSIGNED = re.compile(
     r"^(?:p[drm]|rc|cr|gl|mp|both|dual|mixed|other|[+-]\?|\+-|±|ptmod|(?:pp|ge|ec|pc)rel)$"
     r"|regulat|control|modulat|direct|ylat|ubiquitin|cleav|trans[clp]|compound|ambiguous"

@@ -5,27 +5,24 @@ A line becomes an edge from every gene at one end to every gene at the other.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import product
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.io.graphs.attributes import unsigned_note
-from knockgraph.io.graphs.edge_list import Edge, EdgeList, check_edge_count, without_bare_pairs
+from knockgraph.io.graphs.building import listed_graph
+from knockgraph.io.graphs.edge_list import Edge, EdgeList, check_edge_count
 
 MAX_GROUP_MEMBERS = 1_000_000
 
 
-@dataclass
 class Diagram:
-    genes_in: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    boxes_in: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    aliases: dict[str, dict[str, None]] = field(default_factory=dict)
-    edges: list[Edge] = field(default_factory=list)
-    lines: int = 0
-    loose_lines: int = 0
-    steps: int = 0
+    def __init__(self) -> None:
+        self.genes_in: dict[str, list[str]] = defaultdict(list)
+        self.boxes_in: dict[str, list[str]] = defaultdict(list)
+        self.aliases: dict[str, dict[str, None]] = {}
+        self.edges: list[Edge] = []
+        self.lines = self.loose_lines = self.members_seen = 0
 
-    def add_gene(self, box: str | None, gene: str, aliases: Sequence[str]) -> None:
+    def add_gene(self, box: str, gene: str, aliases: Sequence[str]) -> None:
         if box:
             self.genes_in[box].append(gene)
         self.aliases.setdefault(gene, {}).update(dict.fromkeys(filter(None, aliases)))
@@ -34,10 +31,10 @@ class Diagram:
         """The genes in a box and in the boxes within it."""
         boxes, seen = [box], {box}
         for outer in boxes:
-            self.steps += len(self.boxes_in[outer]) + len(self.genes_in[outer])
+            self.members_seen += len(self.boxes_in[outer]) + len(self.genes_in[outer])
             boxes += (inner for inner in dict.fromkeys(self.boxes_in[outer]) if inner not in seen)
             seen.update(self.boxes_in[outer])
-        if self.steps > MAX_GROUP_MEMBERS:
+        if self.members_seen > MAX_GROUP_MEMBERS:
             raise InputError(f"Its lines end at over {MAX_GROUP_MEMBERS:,} members, the limit.")
         return list(dict.fromkeys(gene for inner in boxes for gene in self.genes_in[inner]))
 
@@ -60,6 +57,4 @@ class Diagram:
                 "a compound at both ends."
             )
         aliases = {gene: tuple(others) for gene, others in self.aliases.items()}
-        edges = without_bare_pairs(self.edges)
-        graph = EdgeList.from_edges(edges, self.aliases, notes, aliases=aliases, title=title)
-        return graph.noting(unsigned_note(graph.edges, words))
+        return listed_graph(self.edges, aliases, words, notes, aliases=aliases, title=title)

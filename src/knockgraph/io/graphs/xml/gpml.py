@@ -32,7 +32,7 @@ def read_gpml(root: Element) -> EdgeList:
     """A WikiPathways or PathVisio diagram. Nodes are named by their labels."""
     diagram = Diagram()
     for element in (*root.iter("DataNode"), *root.iter("Group"), *root.iter("State")):
-        # Members name a group by one id and lines by another, so both are boxes.
+        # A group has two ids: its members refer to one, and lines to the other.
         box = _id(element)
         if element.tag == "Group" and element.get("groupid"):
             diagram.boxes_in[box].append(element.attrib["groupid"])
@@ -77,7 +77,10 @@ def read_gpml(root: Element) -> EdgeList:
 def _follow(
     start: _End, end: _End, anchored: dict[str, tuple[_End, _End]], diagram: Diagram
 ) -> None:
-    """Add a line. Out of another it shares that source; into another it acts on that product."""
+    """Add a line, either end of which may be anchored on another line.
+
+    If it starts on a line, it has that line's source. If it ends on one, it has that line's target.
+    """
     heads = [end]
     for _ in range(MAX_NESTING):
         if start.box in anchored:

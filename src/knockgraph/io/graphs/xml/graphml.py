@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element
 
 from knockgraph._runtime.errors import InputError
 from knockgraph.io.graphs.attributes import Rows, drawn, understood
+from knockgraph.io.graphs.building import Line, drawn_graph
 from knockgraph.io.graphs.edge_list import EdgeList
-from knockgraph.io.graphs.names import RawEdge, escape, named_graph
+from knockgraph.io.graphs.names import escape
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -29,7 +30,7 @@ def read_graphml(root: Element) -> EdgeList:
             defaults[name] = default
     defaults = understood(defaults)
 
-    raw_edges = []
+    lines: list[Line] = []
     for graph in root.iter("graph"):
         by_default = "false" if graph.get("edgedefault") == "undirected" else "true"
         for edge in graph.findall("edge"):
@@ -44,16 +45,16 @@ def read_graphml(root: Element) -> EdgeList:
                 )
             label = data.get("label") or edge.findtext("data//EdgeLabel", "").strip()
             attributes = drawn(defaults | understood(data), tail, head, label)
-            raw_edges.append(RawEdge(edge.attrib["source"], edge.attrib["target"], attributes))
+            lines.append((edge.attrib["source"], edge.attrib["target"], attributes))
 
     # A node that holds a graph is only a frame around others, unless an edge ends at it.
-    ends = dict.fromkeys((end for raw in raw_edges for end in raw[:2]), "")
+    ends = dict.fromkeys((end for line in lines for end in line[:2]), "")
     labels = {
         node.get("id", ""): _label(node, key_names)
         for node in root.iter("node")
         if node.find("graph") is None or node.get("id") in ends
     }
-    return named_graph(labels | {end: "" for end in ends if end not in labels}, raw_edges)
+    return drawn_graph(labels | {end: "" for end in ends if end not in labels}, lines)
 
 
 def _data(element: Element, key_names: Mapping[str, str]) -> dict[str, str]:
