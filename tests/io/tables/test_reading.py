@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knockgraph import InputError
+from knockgraph import InputError, read
 from knockgraph.io import text
 from knockgraph.io.tables.cells import clean, to_number
 from knockgraph.io.tables.layout import text_grid
@@ -39,6 +39,19 @@ def test_forms_of_a_small_table(content):
     table = table_of(content, expect=["condition", "target"])
     assert table.text("condition") == ["A ko", "wt"]
     assert table.text("target") == ["A;B", ""]
+
+
+@pytest.mark.parametrize("foot", ["Total,4,6\nIn mg per ml\n", "In mg per ml\nTotal,4,6\n"])
+def test_a_total_beside_a_footnote_is_no_sample(tmp_path, foot):
+    (path := tmp_path / "t.csv").write_text(f"target,A,B\nWT,1.5,2.5\nA,2.5,3.5\n{foot}")
+    assert read(path, "target").values.tolist() == [[1.5, 2.5], [2.5, 3.5]]
+
+
+@pytest.mark.parametrize(("cell", "number"), [("7", 7), ("NA", np.nan), ("0,5", 0.5)])
+def test_what_follows_the_first_rows_of_counts(tmp_path, cell, number):
+    rows = "".join(f"WT;{k % 50};{k % 37}\n" for k in range(300))
+    (path := tmp_path / "t.csv").write_text(f"target;A;B\n{rows}A;{cell};3\n")
+    np.testing.assert_array_equal(read(path, "target").values[-2:], [[49, 3], [number, 3]])
 
 
 def test_messages_count_the_lines_of_the_file():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from knockgraph.io.tables.cells import (
     not_a_number,
     to_number,
 )
-from knockgraph.io.tables.delimited import Record, plain_rows
+from knockgraph.io.tables.delimited import Record, plain_rows, records
 from knockgraph.io.tables.layout import Grid, take_rows
 
 BLOCK_CELLS = 2_000_000
@@ -58,21 +58,21 @@ class Stream(NamedTuple):
 
 def grid_stream(grid: Grid, is_text: IsText, decimal: Decimal | None) -> Stream:
     """The rows of a text file or a workbook. The first ones decide which columns hold numbers."""
-    rows = _full_rows(grid, grid.rows)
+    rows = grid.rows(complete=True)
     sample = take_rows(rows, _FIRST_ROWS, _SAMPLE_CELLS)
     if not sample:
         raise InputError(f"{grid.name} has no rows of data.")
     _check_header(grid, is_text)
     free = [k for k, name in enumerate(grid.columns) if name and not is_text(name, k)]
     by_column = _different_cells(sample)
-    is_short = len(sample) < _FIRST_ROWS and len(sample) * len(grid.columns) < _SAMPLE_CELLS
-    # Fractions in every column settle the types and the decimal mark. Anything else needs more.
-    if not all(
-        len(by_column[k]) > _FEW_VALUES and find_decimal(by_column[k][:5], None) for k in free
+    wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(grid.columns) + 1)
+    # Fractions or counts in every column settle the types. Anything else needs more rows.
+    if len(sample) < wanted and not (
+        all(len(by_column[k]) > _FEW_VALUES and find_decimal(by_column[k][:5], None) for k in free)
+        or _holds_counts(grid, sample[0], free, wanted)
     ):
-        wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(grid.columns) + 1)
-        sample += islice(rows, max(wanted - len(sample), 0))
-        by_column, is_short = _different_cells(sample), len(sample) < wanted
+        sample += islice(rows, wanted - len(sample))
+        by_column = _different_cells(sample)
     different = dict.fromkeys(chain.from_iterable(by_column[k] for k in free))
     if (decimal := decimal or find_decimal(different, None)) is None and grid.separator:
         decimal = find_decimal(different, grid.separator)
@@ -81,10 +81,10 @@ def grid_stream(grid: Grid, is_text: IsText, decimal: Decimal | None) -> Stream:
     numeric = [k for k in free if _holds_numbers(by_column[k], decimal)]
     if decimal == ",":
         grid.notes.append(f"{grid.name}: numbers have decimal commas.")
-    if grid.lines is None or is_short:
+    if grid.lines is None:
         blocks = _by_cell(grid, chain(sample, rows), numeric, decimal)
     else:
-        grid.rows.close()
+        grid.records = iter(())  # or every further line would be kept for them
         blocks = _by_line(grid, grid.lines, sample[0][0], numeric, decimal)
     return Stream(grid.name, grid.columns, numeric, blocks, grid.unit, decimal, grid.notes)
 
@@ -93,27 +93,47 @@ def _different_cells(rows: list[Record]) -> list[list[str]]:
     return [list(dict.fromkeys(cells)) for cells in zip(*(row for _, row in rows), strict=True)]
 
 
+def _holds_counts(grid: Grid, top: Record, columns: list[int], rows: int) -> bool:
+    """Whether these columns hold only whole numbers, in so many rows from the ``top`` one on."""
+    first, cells = top
+    if grid.lines is None or not all(cells[k].isdecimal() for k in columns):
+        return False
+    grid.lines, ahead = tee(grid.lines)
+    block = _at_once(grid, list(islice(ahead, first - 1, first - 1 + rows)), first, columns, None)
+    return block is not None and not (np.floor(block.numbers) < block.numbers).any()
+
+
 def _by_line(
     grid: Grid, lines: Iterator[str], first: int, numeric: list[int], decimal: Decimal | None
 ) -> Iterator[Block]:
     """Many lines at once, from line ``first`` and for as long as each is a plain row."""
-    is_number = np.isin(np.arange(len(grid.columns)), numeric)
     lines = islice(lines, first - 1, None)
-    while chunk := list(islice(lines, max(8, BLOCK_CELLS // 4 // len(is_number)))):
-        found = None
-        if numeric and decimal != grid.separator and not grid.may_skip(chunk):
-            found = plain_rows(chunk, grid.separator or ",", is_number.tolist(), decimal)
-        if found is None or _has_empty_row(*found):
-            rows = _full_rows(grid, grid.rows_in(chain(chunk, lines), first))
-            yield from _by_cell(grid, rows, numeric, decimal)
+    while chunk := list(islice(lines, max(8, BLOCK_CELLS // 4 // len(grid.columns)))):
+        if (block := _at_once(grid, chunk, first, numeric, decimal)) is None:
+            grid.records = records(grid.name, chain(chunk, lines), grid.separator or ",", first)
+            yield from _by_cell(grid, grid.rows(complete=True), numeric, decimal)
             return
-        text = dict(zip(np.flatnonzero(~is_number).tolist(), found[1].T, strict=True))
-        yield Block(np.arange(first, first + len(chunk)), _narrowed(found[0]), text)
+        yield block
         first += len(chunk)
 
 
+def _at_once(
+    grid: Grid, lines: list[str], first: int, numeric: list[int], decimal: Decimal | None
+) -> Block | None:
+    """These lines as a block, if each is a plain row."""
+    if not numeric or decimal == grid.separator or grid.may_skip(lines):
+        return None
+    is_number = np.zeros(len(grid.columns), bool)
+    is_number[numeric] = True
+    found = plain_rows(lines, grid.separator or ",", is_number.tolist(), decimal)
+    if found is None or _has_empty_row(*found):
+        return None
+    text = dict(zip(np.flatnonzero(~is_number).tolist(), found[1].T, strict=True))
+    return Block(np.arange(first, first + len(lines)), _narrowed(found[0]), text)
+
+
 def _narrowed(numbers: NDArray[np.float64]) -> NDArray[Any]:
-    """Counts take half the room."""
+    """In single precision if that holds them exactly, as it does counts."""
     with np.errstate(over="ignore"):
         for rows in (numbers[:1], numbers):
             if not ((small := rows.astype(np.float32)) == rows).all():
@@ -134,48 +154,19 @@ def _has_empty_row(numbers: NDArray[np.float64], text: NDArray[Any]) -> bool:
 def _by_cell(
     grid: Grid, rows: Iterator[Record], numeric: list[int], decimal: Decimal | None
 ) -> Iterator[Block]:
-    while records := take_rows(rows, BLOCK_CELLS, BLOCK_CELLS // 8):
-        yield _parse(grid, records, numeric, decimal)
-
-
-def _parse(grid: Grid, records: list[Record], numeric: list[int], decimal: Decimal | None) -> Block:
-    numbers = [to_number(cells[k], decimal) for _, cells in records for k in numeric]
-    if None in numbers:
-        row, column = divmod(numbers.index(None), len(numeric))
-        (line, cells), k = records[row], numeric[column]
-        way_out = " If the column is no measurement, name it in the ignore option."
-        raise not_a_number(f"{grid.name}, {grid.unit} {line}", grid.columns[k], cells[k], way_out)
     text = set(range(len(grid.columns))) - set(numeric)
-    return Block(
-        np.array([line for line, _ in records]),
-        np.array(numbers, dtype=np.float64).reshape(len(records), len(numeric)),
-        {k: [cells[k] for _, cells in records] for k in text},
-    )
-
-
-def _full_rows(grid: Grid, rows: Iterator[Record]) -> Iterator[Record]:
-    """Rows with a cell under every heading. Footnotes are left out."""
-    named = max((k for k, name in enumerate(grid.columns, 1) if name), default=0)
-    width = len(grid.columns)
-    footnotes: list[Record] = []
-    for record in rows:
-        cells = record[1]
-        if named > 2 and " " in cells[0].strip() and not any(map(str.strip, cells[1:])):
-            footnotes.append(record)
-            continue
-        for line, cells in (*footnotes, record):
-            if len(cells) < named:
-                raise InputError(
-                    f"{grid.name}, line {line}: only {len(cells)} of the {named} cells. "
-                    "If the file was cut short, copy it again; if values are missing, write NA."
-                )
-            cells += [""] * (width - len(cells))
-            yield line, cells
-        footnotes.clear()
-    if footnotes:
-        grid.notes.append(
-            f"{grid.name}: skipped {listing(cells[0] for _, cells in footnotes)} at the foot, "
-            "where there are no values."
+    while block := take_rows(rows, BLOCK_CELLS, BLOCK_CELLS // 8):
+        numbers = [to_number(cells[k], decimal) for _, cells in block for k in numeric]
+        if None in numbers:
+            row, column = divmod(numbers.index(None), len(numeric))
+            (line, cells), k = block[row], numeric[column]
+            place = f"{grid.name}, {grid.unit} {line}"
+            way_out = " If the column is no measurement, name it in the ignore option."
+            raise not_a_number(place, grid.columns[k], cells[k], way_out)
+        yield Block(
+            np.array([line for line, _ in block]),
+            np.array(numbers, dtype=np.float64).reshape(len(block), len(numeric)),
+            {k: [cells[k] for _, cells in block] for k in text},
         )
 
 
@@ -203,7 +194,7 @@ def _check_thousands(grid: Grid, sample: list[Record], k: int, cells: list[str],
 
 
 def _check_header(grid: Grid, is_text: IsText) -> None:
-    """Whole numbers may be gene identifiers, but fractions and repeats are measurements."""
+    """Refuse a header of measurements. Whole numbers that differ may be gene identifiers."""
     numbers = [name for name in grid.columns if looks_numeric(name)]
     measured = not all(map(str.isdigit, numbers)) or 2 * len(set(numbers)) <= len(numbers)
     named = any(is_text(name, 1) for name in grid.columns)

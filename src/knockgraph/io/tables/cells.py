@@ -153,9 +153,11 @@ def find_decimal(cells: Iterable[str], separator: str | None) -> Decimal | None:
             mark = found[1]
             if _THOUSANDS_OR_FRACTION.fullmatch(cell):
                 ambiguous.add(mark)
-            else:  # a mark that repeats groups the thousands, so the other is the decimal
-                votes[mark if cell.count(mark) == 1 else ".,".replace(mark, "")] += 1
-            if max(votes.values()) == _DECISIVE_VOTES:
+                continue
+            if cell.count(mark) > 1:  # it groups the thousands, so the other is the decimal mark
+                mark = ".,".replace(mark, "")
+            votes[mark] += 1
+            if votes[mark] == _DECISIVE_VOTES:
                 break
     if votes[","] > votes["."]:
         return ","

@@ -37,9 +37,8 @@ def split_lines(name: str, lines: Iterable[str]) -> tuple[str, Iterator[Record]]
         separator, sample[0] = declared[1], "\n"
     else:
         filled = [line for line in sample if line.strip()]
-        separator = max(SEPARATORS, key=lambda candidate: _agreement(filled, candidate))
-        if not _agreement(filled, separator):
-            separator = ","
+        agreement = {candidate: _agreement(filled, candidate) for candidate in SEPARATORS}
+        separator = max(agreement, key=agreement.__getitem__) if any(agreement.values()) else ","
     return separator, records(name, chain(sample, rest), separator)
 
 

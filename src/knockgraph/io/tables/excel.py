@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from knockgraph._runtime.errors import InputError, did_you_mean, listing
+from knockgraph._runtime.errors import InputError, did_you_mean, listing, refusing
 from knockgraph._runtime.files import FilePath
 from knockgraph.io.tables.cells import as_text, fold, heading
 from knockgraph.io.tables.delimited import Record
@@ -15,6 +15,7 @@ from knockgraph.io.text import check_expansion, existing_file
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_SHEET_CELLS = 50_000_000
 
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError
 _CELL_WITH_CONTENT = re.compile(rb"""\sr=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]{0,200}(?<!/)>""")
 
 
@@ -22,14 +23,18 @@ def excel_rows(
     path: FilePath, sheet: str | None, expect: Collection[str]
 ) -> tuple[str, Iterator[Record]]:
     """The name and the rows of the sheet asked for, or of the one that holds the table."""
-    sheets = _sheets(path, sheet)
-    chosen = _holding_table(path, sheets, expect)
-    rows = enumerate(_cells(chosen), 1)
-    return chosen.name, ((number, _as_texts(row)) for number, row in rows)
+    chosen = _holding_table(path, _sheets(path, sheet), expect)
+    rows = chosen.to_python(skip_empty_area=False)
+    # A label that is merged down over its replicates belongs to each of them.
+    for (top, left), (bottom, right) in chosen.merged_cell_ranges or ():
+        if left == right < len(rows[0]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return chosen.name, enumerate(map(_as_texts, rows), 1)
 
 
 def _as_texts(row: list[Any]) -> list[str]:
-    """Nearly all cells are numbers, and a sheet has no NaN."""
+    """As `as_text` of each cell, but quicker for numbers, which are nearly all of them."""
     return [repr(cell).removesuffix(".0") if type(cell) is float else as_text(cell) for cell in row]
 
 
@@ -47,28 +52,14 @@ def _sheets(path: FilePath, sheet: str | None) -> list[Any]:
 
     file = existing_file(path)
     if zipfile.is_zipfile(file):
-        _check_size(path)
-    try:
-        with file.open("rb") as stream:
-            book = CalamineWorkbook.from_filelike(stream)
+        with refusing(f"{path} is a damaged workbook", "Save it again.", *_ZIP_ERRORS):
+            _check_size(path)
+    # A panic in calamine is not an Exception.
+    fault = f"{path} cannot be read as an Excel workbook"
+    with refusing(fault, "Save it as .xlsx or CSV.", BaseException), file.open("rb") as stream:
+        book = CalamineWorkbook.from_filelike(stream)
         names = book.sheet_names if sheet is None else [_named(path, sheet, book.sheet_names)]
         return [book.get_sheet_by_name(name, load_merged_cells=True) for name in names]
-    except (InputError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # a panic in calamine is not an Exception
-        raise InputError(
-            f"{path} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV."
-        ) from error
-
-
-def _cells(sheet: Any) -> list[list[Any]]:
-    """A label merged down over its replicates belongs to each of them."""
-    rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        if left == right < len(rows[0]):
-            for row in rows[top + 1 : bottom + 1]:
-                row[left] = rows[top][left]
-    return rows
 
 
 def _named(path: FilePath, sheet: str, names: list[str]) -> str:
@@ -98,27 +89,21 @@ def _holding_table(path: FilePath, sheets: list[Any], expect: Collection[str]) -
 
 def _check_size(path: FilePath) -> None:
     """Refuse what calamine would run out of memory on: it holds each sheet's whole rectangle."""
-    try:
-        with zipfile.ZipFile(existing_file(path)) as archive:
-            if "xl/workbook.xml" not in archive.namelist():
-                raise InputError(
-                    f"{path} is a zip archive, but no .xlsx workbook. "
-                    "Unpack it, or save the table as .xlsx or CSV."
-                )
-            unpacked = sum(member.file_size for member in archive.infolist())
-            check_expansion(path, existing_file(path).stat().st_size, unpacked)
-            if unpacked > MAX_UNPACKED_BYTES or (
-                sum(_area(archive, member) for member in archive.infolist()) > MAX_SHEET_CELLS
-            ):
-                raise InputError(
-                    f"{path} is past the limits for a workbook: {MAX_SHEET_CELLS:,} cells from A1 "
-                    f"to the last filled one, and {MAX_UNPACKED_BYTES // 2**30} GB unpacked. "
-                    "Delete stray cells far from the table, or save it as CSV."
-                )
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        raise InputError(f"{path} is a damaged workbook ({error}). Save it again.") from error
+    with zipfile.ZipFile(existing_file(path)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InputError(
+                f"{path} is a zip archive, but no .xlsx workbook. "
+                "Unpack it, or save the table as .xlsx or CSV."
+            )
+        unpacked = sum(member.file_size for member in archive.infolist())
+        check_expansion(path, existing_file(path).stat().st_size, unpacked)
+        areas = (_area(archive, member) for member in archive.infolist())
+        if unpacked > MAX_UNPACKED_BYTES or sum(areas) > MAX_SHEET_CELLS:
+            raise InputError(
+                f"{path} is past the limits for a workbook: {MAX_SHEET_CELLS:,} cells from A1 "
+                f"to the last filled one, and {MAX_UNPACKED_BYTES // 2**30} GB unpacked. "
+                "Delete stray cells far from the table, or save it as CSV."
+            )
 
 
 def _area(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 
 import pandas as pd
 
@@ -13,29 +12,27 @@ from knockgraph.io.tables.layout import Grid, text_grid
 from knockgraph.io.text import read_lines
 
 _MARK = re.compile(r'\s*"?!(\w+)"?\s*?([\t,;|]|$)')
+_FIELD = re.compile(r"sample_(geo_accession|title|source_name|characteristics)(?:_ch1|(_ch\d))?")
 
 
-def _mark(line: str) -> str:
-    return found[1].casefold() if (found := _MARK.match(line)) else ""
+def _mark(line: str) -> tuple[str, str]:
+    """The keyword of a line that starts with "!", and the separator after it."""
+    return (found[1].casefold(), found[2] or "\t") if (found := _MARK.match(line)) else ("", "")
 
 
 def geo_samples(path: FilePath) -> pd.DataFrame:
     """A row per sample: its accession as "sample", its title and source, and its characteristics.
 
-    GEO packs each sample's characteristics upwards, so one line can hold different ones.
+    GEO leaves no gap where a sample lacks a characteristic, so one line can hold different ones.
     """
     samples: list[dict[str, str]] = []
-    for line in takewhile(
-        lambda line: _mark(line) != "series_matrix_table_begin", read_lines(path)
-    ):
-        found = _MARK.match(line)
-        field = re.fullmatch(
-            r"sample_(geo_accession|title|source_name|characteristics)(?:_ch1|(_ch\d))?",
-            _mark(line),
-        )
-        if not (found and field):
+    for line in read_lines(path):
+        mark, separator = _mark(line)
+        if mark == "series_matrix_table_begin":
+            break
+        if not (field := _FIELD.fullmatch(mark)):
             continue
-        cells = next(csv.reader([line], delimiter=found[2] or "\t", skipinitialspace=True))[1:]
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))[1:]
         samples += [{} for _ in cells[len(samples) :]]
         for sample, cell in zip(samples, cells, strict=False):
             for key, value in _fields(field[1], cell.strip()):
@@ -68,7 +65,7 @@ def _table_lines(path: FilePath) -> Iterator[str]:
     """The file with all but its table made blank, so that lines keep their numbers."""
     inside, filled = False, 0
     for line in read_lines(path):
-        mark = _mark(line)
+        mark, _ = _mark(line)
         if mark == "series_matrix_table_end":
             break
         if inside and not mark:

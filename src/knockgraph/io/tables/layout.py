@@ -1,15 +1,15 @@
 """Finding the table in a file: its header among titles, its rows among blanks and totals."""
 
 import re
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, tee
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import InputError, listing
 from knockgraph._runtime.files import FilePath
 from knockgraph.io.formats import file_format
 from knockgraph.io.tables.cells import clean, heading, is_missing, looks_numeric
-from knockgraph.io.tables.delimited import SEPARATORS, Record, records, split_lines
+from knockgraph.io.tables.delimited import SEPARATORS, Record, split_lines
 from knockgraph.io.tables.excel import excel_rows
 from knockgraph.io.text import read_lines
 
@@ -21,23 +21,24 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECAS
 _NO_DATA = re.compile(rf"\0(#[ #]|\s*\0|[\s,;|]*({_SUMMARY.pattern})\s*[\s,;|])", re.IGNORECASE)
 _FRACTION = re.compile(r"\s*-?\d+[.,]\d+\s*")
 _UNIT = re.compile(r"-|units?:?|\(\D+\)|\[\D+\]", re.IGNORECASE)
-_RULE = re.compile(r"[-=_:\s]+|```\w*")
+_EMPTY_OR_RULE = re.compile(r"[-=_:\s]*|```\w*")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Grid:
-    """A header, and rows that can be read once. ``notes`` are complete only after that.
+    """A header, and the ``records`` below it, which can be read once. ``notes`` grow meanwhile.
 
-    Of text, ``lines`` holds the same as it was written, from the file's first line.
+    ``header`` is the row of ``columns`` as it was written. Of a text file, ``lines`` gives every
+    line once more.
     """
 
     name: str
     columns: list[str]
+    header: list[str]
     header_line: int
-    rows: Generator[Record, None, None]
+    records: Iterator[Record]
     separator: str | None
     notes: list[str]
-    header: list[str]
     lines: Iterator[str] | None = None
 
     @property
@@ -45,11 +46,49 @@ class Grid:
         """What the numbers of the rows count."""
         return "line" if self.separator else "row"
 
-    def rows_in(self, lines: Iterable[str], first: int) -> Iterator[Record]:
-        """The rows of data in the rest of the file, which starts at line ``first``."""
-        found = records(self.name, lines, self.separator or ",", first)
-        filled = (record for record in found if not _is_blank(record[1]))
-        return _body(self.name, filled, self.header, len(self.columns), self.notes)
+    def rows(self, *, complete: bool = False) -> Iterator[Record]:
+        """The rows of data, each as wide as the header, without the totals at the foot.
+
+        If the rows must be ``complete``, a short one is an error, and footnotes are left out too.
+        """
+        width = len(self.columns)
+        needed = max((k for k, name in enumerate(self.columns, 1) if name and complete), default=0)
+        foot: list[Record] = []
+        for line, cells in self.records:
+            is_comment = cells and _is_remark(cells) and len(_filled(cells)) < max(2, width // 2)
+            if is_comment or cells == self.header or _is_blank(cells):
+                continue
+            if _is_summary(cells) or (needed > 2 and _is_footnote(cells)):
+                foot.append((line, cells))
+                continue
+            if foot:  # these were not at the foot after all
+                yield from (self._fitted(*record, needed) for record in foot)
+                foot.clear()
+            yield (line, cells) if len(cells) == width else self._fitted(line, cells, needed)
+        totals = [(line, cells) for line, cells in foot if _is_summary(cells)]
+        notes = [f"skipped line {n}, the {_filled(row)[0]!r} row at the foot." for n, row in totals]
+        if len(totals) > 3:  # so many are the rows of a condition by that name
+            yield from (self._fitted(*record, needed) for record in totals)
+            notes = []
+        if footnotes := [cells[0] for _, cells in foot if not _is_summary(cells)]:
+            notes.append(f"skipped {listing(footnotes)} at the foot, where there are no values.")
+        self.notes[:] = dict.fromkeys([*self.notes, *(f"{self.name}: {note}" for note in notes)])
+
+    def _fitted(self, line: int, cells: list[str], needed: int) -> Record:
+        """A row with empty cells added to its end or taken from it, to fit the header."""
+        width = len(self.columns)
+        if extra := _filled(cells[width:]):
+            raise InputError(
+                f"{self.name}, line {line}: {len(cells)} cells under {width} headings, with "
+                f"{extra[0][:60]!r} left over. Add the missing heading, or put quotation "
+                "marks around a cell that holds the separator."
+            )
+        if len(cells) < needed:
+            raise InputError(
+                f"{self.name}, line {line}: only {len(cells)} of the {needed} cells. "
+                "If the file was cut short, copy it again; if values are missing, write NA."
+            )
+        return line, cells[:width] + [""] * (width - len(cells))
 
     def may_skip(self, lines: list[str]) -> bool:
         """Whether one of these lines starts as a blank, a remark, a total or the header does."""
@@ -77,8 +116,7 @@ def text_grid(name: str, lines: Iterable[str], expect: Collection[str] = ()) -> 
 def _find_table(
     name: str, records: Iterator[Record], separator: str | None, expect: Collection[str]
 ) -> Grid:
-    filled = (record for record in records if not _is_blank(record[1]))
-    top = take_rows(filled, _TOP_ROWS, _TOP_CELLS)
+    top = take_rows((row for row in records if not _is_blank(row[1])), _TOP_ROWS, _TOP_CELLS)
     if not top:
         raise InputError(f"{name} is empty.")
     if max(len(cells) for _, cells in top) > MAX_COLUMNS:
@@ -98,8 +136,7 @@ def _find_table(
         notes.append(f"{name}: skipped line {below.pop(0)[0]}, which gives units.")
     if _lacks_corner(columns, [cells for _, cells in below]):
         columns.insert(0, "")
-    rows = _body(name, chain(below, filled), header, len(columns), notes)
-    return Grid(name, columns, line, rows, separator, notes, header)
+    return Grid(name, columns, header, line, chain(below, records), separator, notes)
 
 
 def take_rows(records: Iterator[Record], most_rows: int, most_cells: int) -> list[Record]:
@@ -114,7 +151,7 @@ def take_rows(records: Iterator[Record], most_rows: int, most_cells: int) -> lis
 
 
 def _is_blank(cells: list[str]) -> bool:
-    return all(not cell.strip() or _RULE.fullmatch(cell) for cell in cells)
+    return all(map(_EMPTY_OR_RULE.fullmatch, cells))
 
 
 def _filled(cells: list[str]) -> list[str]:
@@ -127,7 +164,7 @@ def _is_remark(cells: list[str]) -> bool:
 
 
 def _header_position(rows: list[list[str]], expect: Collection[str]) -> int:
-    """The first row that names most of the columns."""
+    """The first row that fills most columns: one with an expected heading, or else no caption."""
     # Over row names and a single column, the empty corner is half of the header.
     sizes = [len(_filled(cells)) + (len(cells) == 2 and not cells[0]) for cells in rows]
     plain = [k for k, cells in enumerate(rows) if not _is_remark(cells)] or [0]
@@ -151,7 +188,7 @@ def _header_position(rows: list[list[str]], expect: Collection[str]) -> int:
 
 
 def _lacks_corner(columns: list[str], rows: list[list[str]]) -> bool:
-    """R writes row names, which never repeat, under no heading at all."""
+    """Whether each row has one cell more than the header, as when R writes row names."""
     return (
         bool(rows)
         and all(len(cells) == len(columns) + 1 for cells in rows)
@@ -160,35 +197,8 @@ def _lacks_corner(columns: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def _body(
-    name: str, records: Iterator[Record], header: list[str], width: int, notes: list[str]
-) -> Generator[Record, None, None]:
-    """The rows of data, none wider than the header."""
-    summaries: list[Record] = []
-    for line, cells in records:
-        if cells == header or (_is_remark(cells) and len(_filled(cells)) < max(2, width // 2)):
-            continue
-        if len(cells) > width:
-            if extra := _filled(cells[width:]):
-                raise InputError(
-                    f"{name}, line {line}: {len(cells)} cells under {width} headings, with "
-                    f"{extra[0][:60]!r} left over. Add the missing heading, or put quotation "
-                    "marks around a cell that holds the separator."
-                )
-            del cells[width:]
-        if _is_summary(cells):
-            summaries.append((line, cells))
-            continue
-        yield from summaries  # not at the foot after all
-        summaries.clear()
-        yield line, cells
-    if len(summaries) > 3:  # so many are the rows of a condition by that name
-        yield from summaries
-    else:
-        notes += [
-            f"{name}: skipped line {line}, the {_filled(cells)[0]!r} row at the foot."
-            for line, cells in summaries
-        ]
+def _is_footnote(cells: list[str]) -> bool:
+    return " " in cells[0].strip() and not any(map(str.strip, cells[1:]))
 
 
 def _is_summary(cells: list[str]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import refusing
 from knockgraph._runtime.files import FilePath
 from knockgraph.io.formats import import_extra
 from knockgraph.io.tables.blocks import BLOCK_CELLS, Block, IsText, Stream
@@ -21,11 +21,12 @@ def open_parquet(path: FilePath) -> Iterator[Any]:
     parquet = import_extra("pyarrow.parquet", "parquet", path)
     from pyarrow import ArrowException
 
-    try:
-        with parquet.ParquetFile(existing_file(path), buffer_size=2**16, pre_buffer=False) as file:
-            yield file
-    except (ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path} is a damaged Parquet file ({error}). Write it again.") from error
+    errors = ArrowException, OSError, UnicodeError
+    with (
+        refusing(f"{path} is a damaged Parquet file", "Write it again.", *errors),
+        parquet.ParquetFile(existing_file(path), buffer_size=2**16, pre_buffer=False) as file,
+    ):
+        yield file
 
 
 def parquet_stream(path: FilePath, is_text: IsText) -> Stream:
@@ -49,15 +50,10 @@ def _blocks(path: FilePath, numeric: list[int], width: int) -> Iterator[Block]:
         # In the blocks that will be read later, so that none has to be joined from two.
         rows = max(512, BLOCK_CELLS // max(len(numeric), 1))
         for batch in file.iter_batches(rows):
-            # Arrow copies the columns into one array, with NaN for what is missing.
-            tensor = (
-                batch.select(numeric).to_tensor(null_to_nan=True, row_major=False)
-                if numeric
-                else None
-            )
-            yield Block(
-                np.arange(first, first + len(batch)),
-                np.empty((len(batch), 0)) if tensor is None else tensor.to_numpy(),
-                {k: batch.column(k).to_pandas() for k in text},
-            )
+            numbers = np.empty((len(batch), 0))
+            if numeric:  # Arrow copies the columns into one array, with NaN for what is missing.
+                tensor = batch.select(numeric).to_tensor(null_to_nan=True, row_major=False)
+                numbers = tensor.to_numpy()
+            words = {k: batch.column(k).to_pandas() for k in text}
+            yield Block(np.arange(first, first + len(batch)), numbers, words)
             first += len(batch)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -189,15 +189,12 @@ def _frame_table(name: str, frame: pd.DataFrame) -> Table:
 def grid_table(grid: Grid) -> Table:
     """All of a grid, but for columns with neither a heading nor content."""
     lines, rows = [], []
-    for line, cells in grid.rows:
+    for line, cells in grid.rows():
         lines.append(line)
         rows.append(cells)
         _check_size(grid.name, len(rows), len(grid.columns))
-    kept = [
-        column
-        for column in zip_longest(grid.columns, *rows, fillvalue="")
-        if any(map(str.strip, column))
-    ]
+    columns = zip(grid.columns, *rows, strict=True)
+    kept = [column for column in columns if any(map(str.strip, column))]
     return Table(
         name=grid.name,
         columns=tuple(column[0] for column in kept),
