@@ -13,10 +13,10 @@ from knockgraph.io.folders import find_matrices, find_tables
 from knockgraph.io.formats import file_format
 from knockgraph.io.matrices.annotated import Annotated
 from knockgraph.io.matrices.cell_ranger import read_h5
-from knockgraph.io.matrices.h5ad import from_anndata, is_anndata, read_group
+from knockgraph.io.matrices.h5ad import is_anndata, read_anndata
 from knockgraph.io.matrices.hdf5 import open_hdf5
 from knockgraph.io.matrices.market import read_mtx
-from knockgraph.io.matrices.mudata import from_mudata, is_mudata, read_h5mu
+from knockgraph.io.matrices.mudata import is_mudata, read_mudata
 from knockgraph.io.tables.blocks import IsText, Stream, grid_stream
 from knockgraph.io.tables.cells import Decimal
 from knockgraph.io.tables.gct import read_gct
@@ -126,15 +126,9 @@ def open_input(
     match form:
         case "DataFrame":
             return item
-        case "AnnData":
-            return from_anndata(name, item, layer)
-        case "MuData":
-            return from_mudata(name, item, layer)
-        case "h5ad":
-            with open_hdf5(item) as file:
-                return read_group(item, file, layer)
-        case "h5mu":
-            return read_h5mu(item, layer)
+        case "AnnData" | "h5ad" | "MuData" | "h5mu":
+            with open_hdf5(item) as opened:
+                return (read_anndata if given.is_anndata else read_mudata)(name, opened, layer)
         case "h5":
             return read_h5(item)
         case "mtx":

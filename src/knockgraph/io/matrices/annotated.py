@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy import sparse
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import refusing
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,9 @@ class CompressedRows:
         ends = self._ends[start : stop + 1]
         span = slice(int(ends[0]), int(ends[-1]))
         arrays = self.data[span], self.indices[span], ends - ends[0]
-        try:
+        with refusing("The sparse matrix is damaged", "Write it again.", ValueError):
             block = sparse.csr_array(arrays, shape=(stop - start, self.shape[1]))
             block.check_format(full_check=True)  # SciPy would crash on a damaged file's indices
-        except ValueError as error:
-            raise InputError(f"The sparse matrix is damaged ({error}). Write it again.") from error
         return block
 
 

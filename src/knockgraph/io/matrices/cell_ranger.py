@@ -10,9 +10,9 @@ import pandas as pd
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.files import FilePath
 from knockgraph.io.folders import is_raw
-from knockgraph.io.matrices.annotated import Annotated, CompressedRows
+from knockgraph.io.matrices.annotated import Annotated
 from knockgraph.io.matrices.features import GENES, GUIDES
-from knockgraph.io.matrices.hdf5 import FileArray, open_hdf5
+from knockgraph.io.matrices.hdf5 import compressed_rows, open_hdf5
 from knockgraph.io.tables.cells import as_text, is_missing
 from knockgraph.io.tables.reading import read_table
 from knockgraph.io.text import existing_file
@@ -33,9 +33,7 @@ def read_h5(path: FilePath) -> Annotated:
         else:  # before version 3
             lists = {"id": group["genes"], "name": group["gene_names"]}
         var = pd.DataFrame({key: list(map(as_text, cells[:])) for key, cells in lists.items()})
-        features, cells = map(int, group["shape"][:])
-        data, indices, indptr = (FileArray(group[key]) for key in ("data", "indices", "indptr"))
-        values = CompressedRows(data, indices, indptr, (cells, features))
+        values = compressed_rows(group, *group["shape"][:][::-1])
         barcodes = list(map(as_text, group["barcodes"][:]))
         matrix = with_run_details(existing_file(path), values, barcodes, var)
         return matrix._replace(read_once=bool(group["data"].compression))

@@ -1,5 +1,6 @@
 """Arrays in HDF5 files, left on disk until their rows are asked for."""
 
+import os
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,25 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from knockgraph._runtime.errors import InputError
-from knockgraph._runtime.files import FilePath
+from knockgraph._runtime.errors import InputError, refusing
 from knockgraph.io.formats import import_extra
+from knockgraph.io.matrices.annotated import CompressedRows
 from knockgraph.io.text import existing_file
 
 
 @contextmanager
-def open_hdf5(path: FilePath) -> Iterator[Any]:
-    """An HDF5 file. A fault met while reading it is reported as bad input."""
-    h5py = import_extra("h5py", "h5ad", path)
-    try:
-        with h5py.File(existing_file(path), "r") as file:
-            yield file
-    except InputError:
-        raise
-    except (OSError, KeyError, IndexError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{path} cannot be read as AnnData, MuData or a Cell Ranger matrix ({error})."
-        ) from error
+def open_hdf5(source: Any) -> Iterator[Any]:
+    """An HDF5 file, whose faults are reported as bad input. An object is given as it is."""
+    if not isinstance(source, str | os.PathLike):
+        yield source
+        return
+    h5py = import_extra("h5py", "h5ad", source)
+    fault = f"{source} cannot be read as AnnData, MuData or a Cell Ranger matrix"
+    errors = OSError, KeyError, IndexError, ValueError, TypeError
+    with refusing(fault, "", *errors), h5py.File(existing_file(source), "r") as file:
+        yield file
+
+
+def compressed_rows(group: Any, rows: int, columns: int) -> CompressedRows:
+    data, indices, indptr = (FileArray(group[key]) for key in ("data", "indices", "indptr"))
+    return CompressedRows(data, indices, indptr, (int(rows), int(columns)))
 
 
 class FileArray:
@@ -68,7 +72,7 @@ class FileArray:
 
 
 def _extents(array: Any) -> tuple[list[int], list[int]] | None:
-    """Where each run of an array's bytes starts in the array and in the file, if they lie plain.
+    """Where each run of an array's bytes starts in the array and in the file; None if encoded.
 
     Reading those directly is three times as fast as reading through HDF5.
     """

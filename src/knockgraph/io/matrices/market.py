@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.errors import InputError, refusing
 from knockgraph._runtime.files import FilePath
 from knockgraph.io.matrices.annotated import Annotated
 from knockgraph.io.matrices.cell_ranger import with_run_details
@@ -55,7 +55,8 @@ def _values(file: Path, cells: int, features: int, cells_in_rows: bool) -> Any:
     from scipy.io import mminfo, mmread
 
     check_gzip(file)
-    try:
+    errors = ValueError, OverflowError, gzip.BadGzipFile
+    with refusing(f"{file} is a damaged Matrix Market file", "", *errors):
         rows, columns, entries = mminfo(file)[:3]
         shape = (cells, features) if cells_in_rows else (features, cells)
         if (rows, columns) != shape or entries > MAX_ENTRIES:
@@ -66,10 +67,6 @@ def _values(file: Path, cells: int, features: int, cells_in_rows: bool) -> Any:
                 f"is {MAX_ENTRIES:,} entries."
             )
         values = mmread(file) if cells_in_rows else mmread(file).T
-    except InputError:
-        raise
-    except (ValueError, OverflowError, gzip.BadGzipFile) as error:
-        raise InputError(f"{file} is a damaged Matrix Market file ({error}).") from error
     return values.tocsr() if hasattr(values, "tocsr") else values
 
 

@@ -1,6 +1,6 @@
 """MuData, as an object or an .h5mu file: an AnnData for each assay of the same cells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,52 +8,29 @@ import pandas as pd
 from scipy import sparse
 
 from knockgraph._runtime.errors import InputError
-from knockgraph._runtime.files import FilePath
 from knockgraph.io.matrices.annotated import Annotated
 from knockgraph.io.matrices.features import GENES, GUIDES, PEAKS, TAGS, assay_named
-from knockgraph.io.matrices.h5ad import from_anndata, read_frame, read_group
-from knockgraph.io.matrices.hdf5 import open_hdf5
+from knockgraph.io.matrices.h5ad import frame_of, names_in, part, read_anndata
 
 
 def is_mudata(source: object) -> bool:
     return isinstance(getattr(source, "mod", None), Mapping) and hasattr(source, "obs")
 
 
-def from_mudata(name: str, mdata: Any, layer: str | None) -> Annotated:
-    layers = {key: list(adata.layers) for key, adata in mdata.mod.items()}
-    return _joined(
-        name, mdata.obs, layers, layer, lambda key, own: from_anndata(name, mdata.mod[key], own)
-    )
-
-
-def read_h5mu(path: FilePath, layer: str | None) -> Annotated:
-    with open_hdf5(path) as file:
-        mod = file["mod"]
-        keys = mod.attrs.get("mod-order", list(mod))
-        layers = {key: list(mod[key].get("layers", ())) for key in keys}
-        obs = read_frame(path, file["obs"])
-        return _joined(
-            str(path), obs, layers, layer, lambda key, own: read_group(path, mod[key], own)
-        )
-
-
-def _joined(
-    name: str,
-    shared: pd.DataFrame,
-    layers: dict[str, list[str]],
-    layer: str | None,
-    read: Callable[[str, str | None], Annotated],
-) -> Annotated:
+def read_mudata(name: str, mdata: Any, layer: str | None) -> Annotated:
     """The cells of the genes' modality, with the other modalities beside it."""
-    keys = [key for key in layers if assay_named(key) not in (PEAKS, TAGS)]
+    mod = part(mdata, "mod")
+    modalities = list(getattr(mod, "attrs", {}).get("mod-order", mod))
+    keys = [key for key in modalities if assay_named(key) not in (PEAKS, TAGS)]
     if not keys:
         raise InputError(f"{name} has no modality of genes, antibodies or guides.")
     first = min(keys, key=lambda key: (assay_named(key) != GENES, assay_named(key) is not None))
-    main = read(first, layer)
-    notes = [f"{name}: left out the modality {key!r}." for key in layers if key not in keys]
+    main = read_anndata(name, mod[first], layer)
+    notes = [f"{name}: left out the modality {key!r}." for key in modalities if key not in keys]
     beside, var, obs = [], [_typed(main.var, assay_named(first) or GENES)], [main.obs]
     for key in (key for key in keys if key != first):
-        other, assay = read(key, layer if layer in layers[key] else None), assay_named(key) or key
+        own_layer = layer if layer in names_in(mod[key], "layers") else None
+        other, assay = read_anndata(name, mod[key], own_layer), assay_named(key) or key
         if not (main.obs.index.is_unique and other.obs.index.is_unique):
             raise InputError(f"{name} has cells of the same name. Call obs_names_make_unique().")
         rows = other.obs.index.get_indexer(main.obs.index)
@@ -68,7 +45,7 @@ def _joined(
             continue
         beside.append(_in_order(other, rows, absent=0 if assay == GUIDES else np.nan))
         var.append(_typed(other.var, assay))
-    if shared.index.is_unique:
+    if (shared := frame_of(name, mdata, "obs")).index.is_unique:
         obs.insert(0, shared.reindex(main.obs.index))
     columns = pd.concat(obs, axis="columns")
     return main._replace(
