@@ -74,8 +74,7 @@ def match_genes(
                 break
     ordered = {name: sorted(candidates[name]) for name in wanted if name in candidates}
     ambiguous = {name: hits for name, hits in ordered.items() if len(hits) > 1}
-    if ambiguous:
-        choices = [f"{name!r} could be {listing(hits, 3)}" for name, hits in ambiguous.items()]
+    if choices := [f"{name!r} could be {listing(hits, 3)}" for name, hits in ambiguous.items()]:
         notes.append(
             f"Ambiguous, and so matched to no gene ({len(choices):,}): {'; '.join(choices[:5])}. "
             "Use the column's own name, or say which is meant in the gene_ids option."
@@ -103,15 +102,17 @@ def symbols_of(
         for key in keys:
             shipped[key].add(symbol)
 
+    def is_symbol_of(name: str, other: str) -> bool:
+        if _is_id(name):
+            return not _is_id(other)
+        # A probe's name and a symbol look alike, so only the package's table tells them apart.
+        return other in _shipped_symbols() and name not in _shipped_symbols()
+
     def symbols(name: str) -> set[str]:
         own = [*_parts(name)[1:], *(aliases or {}).get(name, ())]
-        for rows in filter(any, ([own], paired.get(_key(name), []))):
-            words = ([n for n in row if n != name and not _is_id(n)] for row in rows)
-            if not _is_id(name):  # a probe's name and a symbol look alike
-                words = (
-                    [n for n in row if _is_symbol(n) and not _is_symbol(name)] for row in words
-                )
-            if found := {row[0] for row in words if row}:
+        for rows in ([own], paired.get(_key(name), [])):
+            others = ([other for other in row if is_symbol_of(name, other)] for row in rows)
+            if found := {row[0] for row in others if row}:
                 return found
         return shipped[_key(name)] if _is_id(name) else set()
 
@@ -152,10 +153,6 @@ def _is_id(name: str) -> bool:
     return _key(name).isdecimal() or is_ensembl(name)
 
 
-def _is_symbol(name: str) -> bool:
-    return name in _shipped_symbols()
-
-
 def is_ensembl(name: str) -> bool:
     return _ENSEMBL.fullmatch(name) is not None
 
@@ -193,7 +190,7 @@ def _indexes(
     aliases: Mapping[str, Sequence[str]],
     pairs: Iterable[Sequence[str]],
 ) -> Iterator[tuple[str, Index]]:
-    """Each source in turn, made only when needed. ``left`` shrinks as names are found."""
+    """Each source's name and index, made only when needed. The caller shortens ``left``."""
     index: Index = defaultdict(set)
     for column in columns:
         index[_key(column)].add(column)
@@ -218,7 +215,7 @@ def _indexes(
 
 
 def _linked(index: Index, genes: Iterable[Sequence[str]]) -> Index:
-    """The columns of each key of a gene: those that any of its keys has."""
+    """An index in which each name of a gene leads to the columns of all its names."""
     linked: Index = defaultdict(set)
     for keys in genes:
         if hits := set().union(*(index.get(key, ()) for key in keys)):

@@ -1,6 +1,5 @@
 """A signature: genes, each with a change or only a direction."""
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -84,22 +83,21 @@ def _from_table(table: Table) -> Signature:
         genes = table.columns[next(texts, 0)]
     column, unit = _value_column(table, [name for name in table.columns if name != genes])
     cells = table.text(column)
-    words = [row for row, cell in enumerate(cells) if heading(cell) in _SIGN]
-    if not words:
+    if any(heading(cell) in _SIGN for cell in cells):
+        for row, cell in enumerate(cells):
+            if heading(cell) not in _SIGN and not is_missing(cell):
+                raise InputError(
+                    f"{table.place(row)}: {cell[:60]!r} is not up, down or same. Give one of those "
+                    "for every gene, or a number for every gene."
+                )
+        values, unit = np.array([_SIGN.get(heading(cell), np.nan) for cell in cells]), "none"
+    elif unit == "fold":
+        values, unit = _from_folds(table, column), "log2"
+    elif unit == "ct":
+        values, unit = -table.numbers(column), "log2"
+    else:
         values = table.numbers(column)
-        if unit == "fold":
-            values, unit = _from_folds(table, column, values), "log2"
-        elif unit == "ct":
-            values, unit = -values, "log2"
-        return _signature(table.name, table.text(genes), values, unit)
-    for row, cell in enumerate(cells):
-        if heading(cell) not in _SIGN and cell and not is_missing(cell):
-            raise InputError(
-                f"{table.place(row)}: {cell[:60]!r} is not up, down or same. Give one of those for "
-                "every gene, or a number for every gene."
-            )
-    signs = [_SIGN.get(heading(cell), math.nan) for cell in cells]
-    return _signature(table.name, table.text(genes), signs, "none")
+    return _signature(table.name, table.text(genes), values, unit)
 
 
 def _value_column(table: Table, others: list[str]) -> tuple[str, str]:
@@ -117,8 +115,8 @@ def _value_column(table: Table, others: list[str]) -> tuple[str, str]:
     return others[0], "stated"
 
 
-def _from_folds(table: Table, column: str, folds: np.ndarray) -> np.ndarray:
-    logs = fold_to_log2(folds)
+def _from_folds(table: Table, column: str) -> np.ndarray:
+    logs = fold_to_log2(folds := table.numbers(column))
     if logs is None or np.isinf(logs).any():
         row = int(np.argmax(np.abs(folds) < 1 if logs is None else folds == 0))
         raise InputError(
