@@ -20,14 +20,18 @@ from benchmarks.pathway_simulation import expression, modules, random_pathway, s
 from knockgraph._runtime.running import Run, one_blas_thread
 from knockgraph.pathway import laplacian
 from knockgraph.pathway.inference.competitive import Competitors
-from knockgraph.pathway.inference.penalties import Groups, PathLasso, Regression
+from knockgraph.pathway.inference.penalties import (
+    GroupLasso,
+    PathLasso,
+    Regression,
+    covariates_alone,
+)
 from knockgraph.pathway.inference.sampler import SHAPE, ChainState, PosteriorDensity, Wiring, sweep
 from knockgraph.pathway.inference.significance import pathway_test, wiring_test
-from knockgraph.pathway.inputs.expression import Expression
 from knockgraph.pathway.inputs.matching import match_pathway
 from knockgraph.pathway.inputs.options import read_options
 from knockgraph.pathway.inputs.pathways import read_pathway
-from knockgraph.pathway.inputs.phenotype import read_phenotype
+from knockgraph.pathway.inputs.study import Study
 from knockgraph.pathway.model.design import build_design
 from knockgraph.pathway.model.families import FAMILIES
 from knockgraph.pathway.model.spectrum import Projection
@@ -124,11 +128,9 @@ def draw(scenario, edges, matrix, rng):
 
 
 def problem_of(table, edges, **options):
-    given = {"response": "y", "covariates": (), "family": "auto", "model": "average", **options}
-    options, graph = read_options(0, 1, given)[0], read_pathway(edges)
-    samples, phenotype = read_phenotype(table, [graph], options)
-    genes = Expression(samples, phenotype, [graph], options)
-    return match_pathway(genes, phenotype, graph, options).problem
+    given = {"response": "y", "covariates": (), "family": "auto", **options}
+    options, graph = read_options(0, 1, **given)[0], read_pathway(edges)
+    return match_pathway(Study(table, [graph], options), graph).problem
 
 
 def data_sets(scenario):
@@ -167,11 +169,8 @@ def explained(scenario):
     for edges, table, options, _ in data_sets(replace(scenario, samples=n + 2000)):
         known, new = table.iloc[:n], table.iloc[n:]
         fit = kg.fit_pathway(known, edges, threads=1, **options)
-        null = Regression.of(
-            Projection(build_design(problem_of(known, edges, **options))), FAMILIES[fit.family], 0
-        )
-        line = np.polyfit(known["dose"], null.columns @ null.without_genes(), 1)
-        without = null.family.mean(np.polyval(line, new["dose"]))
+        intercept, slope = covariates_alone(problem_of(known, edges, **options))
+        without = FAMILIES[fit.family].mean(intercept + slope * new["dose"].to_numpy())
         errors = [np.square(new["y"] - each).sum() for each in (fit.predict(new), without)]
         found.append((fit.variance_explained, 1 - errors[0] / errors[1]))
     return np.mean(found, axis=0)
@@ -259,11 +258,11 @@ def path_lasso_error(genes, noise, fractions=(0.6, 0.3, 0.1)):
     """The number of paths, and how far the active set's effects are from theirs."""
     [(edges, table, options, _)] = data_sets(Scenario("", 100, genes, "smooth", noise, 1))
     problem = problem_of(table, edges, **options)
-    smooth = Regression.of(Projection(build_design(problem)), problem.family, genes)
+    smooth = Regression.of(Projection(build_design(problem)), problem.family)
     smooth = Regression(smooth.family, smooth.y, smooth.columns, smooth.k, 0.05 * np.eye(genes))
     solver = PathLasso(smooth, problem.pathway)
     paths = list(all_paths(problem.pathway.directed.toarray() != 0, genes))
-    listed, errors = Groups(smooth, paths), []
+    listed, errors = GroupLasso(smooth, paths), []
     for penalty in smooth.largest_penalty() * np.array(fractions):
         copies = listed.minimise(penalty, np.zeros(len(listed.columns)), 1e-10)
         errors.append(np.abs(solver.solve(penalty, 1e-10) - listed.effects(copies)).max())

@@ -19,11 +19,11 @@ import knockgraph as kg
 from benchmarks.pathway_simulation import expression, random_pathway, smooth_effects
 from knockgraph._runtime.running import one_blas_thread
 from knockgraph.pathway import laplacian
-from knockgraph.pathway.model.dependence import Covariance, RandomParts
 from knockgraph.pathway.model.design import ModelMatrices
+from knockgraph.pathway.model.families import Gaussian
 from knockgraph.pathway.model.gaussian import GaussianModel
 from knockgraph.pathway.model.priors import EffectPrior
-from knockgraph.pathway.model.problem import Clusters
+from knockgraph.pathway.model.problem import Problem
 
 NLME = """
 library(nlme)
@@ -57,9 +57,10 @@ def time_nlme(y, random_design):
 def fit_finished_design(y, random_design):
     n, p = random_design.shape
     design = ModelMatrices(y, np.ones((n, 1)), ("intercept",), random_design, np.eye(1 + p, 1), 1)
-    independent = Covariance(Clusters(), RandomParts((), None, ()), np.zeros(0))
+    problem = Problem(None, random_design, Gaussian(), y, design.fixed, design.names)
+    prior = EffectPrior(np.ones(p))
     with one_blas_thread:
-        return GaussianModel(design, independent).maximum(EffectPrior(np.ones(p))).loglik
+        return GaussianModel.fit(problem, design, prior).maximum(prior).loglik
 
 
 def simulated(samples=1000, genes=200):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from knockgraph._runtime.errors import InputError
+from knockgraph.io.graphs.edge_list import Edge
 
 FORMAT = "knockgraph-pathway"
 VERSION = 2
@@ -38,19 +39,6 @@ class Cell(Struct, frozen=True):
     rho: float
     a: float
     e: float
-
-
-class Connection(Struct, frozen=True):
-    """An edge of the pathway as it was fitted."""
-
-    source: str
-    target: str
-    weight: float = 1.0
-    sign: int = 1
-    directed: bool = True
-    probability: float | None = None
-    common_cause: bool = False
-    signed: bool = True
 
 
 class Effect(Struct, frozen=True):
@@ -260,7 +248,7 @@ class FitRecord(Struct, frozen=True, kw_only=True):
     outcomes: tuple[str, str] | None
     settings: Settings
     nodes: tuple[str, ...]
-    connections: tuple[Connection, ...]
+    connections: tuple[Edge, ...]
     unmeasured: tuple[str, ...]
     dropped: tuple[str, ...]
     covariates: tuple[Covariate, ...]
@@ -274,7 +262,7 @@ class FitRecord(Struct, frozen=True, kw_only=True):
     loglik: float | None = None
     log_evidence: float | None = None
     log_bayes_factor: float | None = None
-    cell: Cell | None
+    cell: Cell | None = None
     cell_weights: tuple[tuple[Cell, float], ...] = ()
     tau: float
     sigma2: float | None
@@ -324,10 +312,8 @@ def anonymised(fit: Record) -> Record:
         return re.sub(r": samples ['\"].*", ": some samples.", text)
 
     if groups := fit.groups:
-        levels = shown(groups.column, groups.deviations)
-        groups = replace(
-            groups, deviations=dict(zip(levels, groups.deviations.values(), strict=True))
-        )
+        rows = zip(shown(groups.column, groups.deviations), groups.deviations.values(), strict=True)
+        groups = replace(groups, deviations=dict(rows))
     return replace(
         fit,
         samples=(),
@@ -341,8 +327,8 @@ def anonymised(fit: Record) -> Record:
 
 def fit_bytes(fit: FitRecord) -> bytes:
     """The content of a saved fit, which says nothing of any one sample."""
-    fit = anonymised(fit)
-    return msgspec.json.format(msgspec.json.encode(_Saved(FORMAT, VERSION, fit)), indent=1) + b"\n"
+    encoded = msgspec.json.encode(_Saved(FORMAT, VERSION, anonymised(fit)))
+    return msgspec.json.format(encoded, indent=1) + b"\n"
 
 
 def parse_record(content: bytes, source: str) -> FitRecord:
@@ -350,19 +336,18 @@ def parse_record(content: bytes, source: str) -> FitRecord:
     content = content.removeprefix(codecs.BOM_UTF8)
     try:
         header = msgspec.json.decode(content, type=_Header)
-        if header.format == FORMAT and 1 <= header.version <= VERSION:
-            fit = msgspec.json.decode(content, type=_Saved).fit
+        if header.format != FORMAT:
+            raise InputError(f"{source} holds a {header.format!r:.60}, and not a pathway fit.")
+        if not 1 <= header.version <= VERSION:
+            raise InputError(
+                f"{source} has format version {header.version}, and this knockgraph reads up to "
+                f"{VERSION}. Install a newer knockgraph."
+            )
+        fit = msgspec.json.decode(content, type=_Saved).fit
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(
             f"{source} is not a saved pathway fit, or is damaged ({error}). Fit it again."
         ) from None
-    if header.format != FORMAT:
-        raise InputError(f"{source} holds a {header.format!r:.60}, and not a pathway fit.")
-    if not 1 <= header.version <= VERSION:
-        raise InputError(
-            f"{source} has format version {header.version}, and this knockgraph reads up to "
-            f"{VERSION}. Install a newer knockgraph."
-        )
     fit = replace(fit, n_samples=fit.n_samples or len(fit.samples))  # version 1 lists them
     for part in _inconsistent(fit):
         raise InputError(f"{source} is damaged: its {part} do not fit the rest. Fit it again.")

@@ -1,6 +1,7 @@
 """What a fit or a ranking found, in the plain sentences that its summary and its report share."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -9,15 +10,42 @@ from knockgraph.io.saved_fit import FitRecord, GeneEffect, Significance
 
 LEVEL = 0.05
 MOST_NAMED = 5
-QUESTIONS = {
-    "pathway": "Are its genes related to the outcome?",
-    "competitive": "Does it stand out from other genes?",
-    "wiring": "Do its edges add anything?",
-}
-UNTESTABLE = {
-    "pathway": "too few samples",
-    "wiring": "too few samples, or too few genes that do not point straight at the outcome",
-    "competitive": "too few other genes in the table",
+
+
+class Wording(NamedTuple):
+    """A test's question, what stops it being made, its two verdicts, and what it compares with."""
+
+    question: str
+    obstacle: str
+    yes: str
+    no: str
+    against: str
+
+
+WORDING = {
+    "pathway": Wording(
+        "Are its genes related to the outcome?",
+        "too few samples",
+        "Together they are related to it{beyond}",
+        "There is no evidence that they are related to it{beyond}",
+        "a model with no genes. Where most genes go with the outcome, almost any set of them "
+        "passes",
+    ),
+    "competitive": Wording(
+        "Does it stand out from other genes?",
+        "too few other genes in the table",
+        "They go with it more than other sets of as many genes do",
+        "They do not stand out from other sets of as many genes, so nothing points to this "
+        "pathway in particular",
+        "sets of as many other measured genes, allowing for the correlation among its own",
+    ),
+    "wiring": Wording(
+        "Do its edges add anything?",
+        "too few samples, or too few genes that do not point straight at the outcome",
+        "Genes that its edges join have more similar effects than chance would give",
+        "There is no evidence that its edges add anything to the list of its genes",
+        "the same genes with no edges, or with shuffled ones. A small pathway seldom passes",
+    ),
 }
 
 
@@ -27,40 +55,25 @@ def passed(test: Significance) -> bool:
 
 def fit_findings(fit: FitRecord) -> list[str]:
     """Two paragraphs: the pathway as a whole, and then its single genes."""
-    tests = {test.test: test for test in fit.significance if test.p_value is not None}
-    beyond = ", beyond the covariates" * bool(fit.covariates)
-    explained = fit.variance_explained
+    beyond, explained = ", beyond the covariates" * bool(fit.covariates), fit.variance_explained
+    verdicts = {}
+    for test in fit.significance:
+        if test.p_value is not None:
+            verdict = WORDING[test.test].yes if passed(test) else WORDING[test.test].no
+            verdicts[test.test] = f"{verdict.format(beyond=beyond)} ({p_equals(test.p_value)})."
     return [
         paragraph(
             f"The outcome, {fit.response}, was modelled in {count(fit.n_samples, 'sample')} from "
             f"the pathway's {count(len(fit.gene_effects), 'measured gene')}.",
-            *(_verdict(tests[name], beyond) for name in ["pathway"] if name in tests),
+            verdicts.get("pathway"),
             explained is not None
             and f"They predict {f'{explained:.0%}' if explained >= 0.005 else 'none'} of its "
             f"variance in samples that were left out of the fit{beyond}.",
-            *(_verdict(tests[name], beyond) for name in ("competitive", "wiring") if name in tests),
+            verdicts.get("competitive"),
+            verdicts.get("wiring"),
         ),
         _single_genes(fit),
     ]
-
-
-def _verdict(test: Significance, beyond: str) -> str:
-    yes, no = {
-        "pathway": (
-            f"Together they are related to it{beyond}",
-            f"There is no evidence that they are related to it{beyond}",
-        ),
-        "competitive": (
-            "They go with it more than other sets of as many genes do",
-            "They do not stand out from other sets of as many genes, so nothing points to this "
-            "pathway in particular",
-        ),
-        "wiring": (
-            "Genes that its edges join have more similar effects than chance would give",
-            "There is no evidence that its edges add anything to the list of its genes",
-        ),
-    }[test.test]
-    return f"{yes if passed(test) else no} ({p_equals(test.p_value or 0)})."
 
 
 def _single_genes(fit: FitRecord) -> str:

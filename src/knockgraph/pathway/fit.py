@@ -1,6 +1,8 @@
 """A fitted pathway: its tables, its predictions and its drawing."""
 
+import dataclasses
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
@@ -10,6 +12,8 @@ from msgspec.structs import asdict, astuple, replace
 
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.files import FilePath, write_atomically
+from knockgraph.graph.drawing.diagram import Diagram
+from knockgraph.graph.drawing.svg import graph_svg
 from knockgraph.graph.graph import Edge, Graph
 from knockgraph.io import saved_fit
 from knockgraph.io.identifiers import GeneIds
@@ -22,9 +26,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from knockgraph.graph.drawing.diagram import Diagram
-
 ESTIMATE = ["effect", "se", "lower", "upper"]
+_NAMING_GENES = (
+    *("nodes", "connections", "unmeasured", "dropped", "gene_effects", "edge_effects"),
+    *("weight_factors", "selection", "predictor"),
+)
 
 
 def table_of(kind: type, rows: Iterable[Any]) -> pd.DataFrame:
@@ -34,13 +40,10 @@ def table_of(kind: type, rows: Iterable[Any]) -> pd.DataFrame:
     return table.astype({name: float for name in types if types[name] in (float, float | None)})
 
 
-_NAMING_GENES = (
-    *("nodes", "connections", "unmeasured", "dropped", "gene_effects", "edge_effects"),
-    *("weight_factors", "selection", "predictor"),
-)
-
-
 def _renamed(value: Any, names: dict[str, str]) -> Any:
+    if isinstance(value, Edge):
+        source, target = _renamed((value.source, value.target), names)
+        return dataclasses.replace(value, source=source, target=target)
     if isinstance(value, Struct):
         return type(value)(*_renamed(astuple(value), names))
     if isinstance(value, tuple):
@@ -54,7 +57,7 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
     @property
     def graph(self) -> Graph:
         """The pathway as fitted, with its response node, which is named like the response."""
-        return Graph(self.nodes, tuple(Edge(**asdict(edge)) for edge in self.connections))
+        return Graph(self.nodes, self.connections)
 
     @property
     def genes(self) -> pd.DataFrame:
@@ -70,9 +73,7 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
     def fixed(self) -> pd.DataFrame:
         """The intercept and the covariates, in their own units. A redundant one is empty."""
         terms = ["intercept", *(term for covariate in self.covariates for term in covariate.terms)]
-        table = table_of(saved_fit.Effect, self.fixed_effects).set_axis(
-            pd.Index(terms, name="term")
-        )
+        table = table_of(saved_fit.Effect, self.fixed_effects).set_axis(terms).rename_axis("term")
         return table.where(table["se"] > 0)
 
     @property
@@ -141,11 +142,7 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
         rows = []
         if self.selection is not None and self.selection.method != "lasso":
             changes = {(edge.source, edge.target): edge.change for edge in self.selection.deleted}
-            on_path = {
-                pair
-                for path in self.selection.paths
-                for pair in zip(path, (*path[1:], self.response), strict=True)
-            }
+            on_path = {p for path in self.selection.paths for p in pairwise((*path, self.response))}
             for edge in self.connections:
                 pair = edge.source, edge.target
                 kept = pair in on_path if self.selection.method == "paths" else pair not in changes
@@ -203,16 +200,11 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
         signature = f'"format": "{saved_fit.FORMAT}"'
         write_atomically(path, saved_fit.fit_bytes(self), signature=signature)
 
-    def diagram(self) -> "Diagram":
+    def diagram(self) -> Diagram:
         """The pathway, with each gene's effect."""
-        from knockgraph.graph.drawing.diagram import Diagram
-
-        return Diagram(
-            self.graph,
-            unmeasured=frozenset(self.unmeasured),
-            effects={gene.gene: gene.effect for gene in self.gene_effects},
-            response=self.response,
-        )
+        effects = {gene.gene: gene.effect for gene in self.gene_effects}
+        unmeasured = frozenset(self.unmeasured)
+        return Diagram(self.graph, unmeasured=unmeasured, effects=effects, response=self.response)
 
     def plot(
         self, path: FilePath | None = None, *, around: str | None = None, ax: "Axes | None" = None
@@ -220,16 +212,10 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
         """Draw the pathway coloured by effect, or its part ``around`` a gene, and save it."""
         from knockgraph.graph.drawing.figures import draw_graph
 
-        return draw_graph(
-            self.by_symbol().diagram(),
-            path,
-            around=around and self.symbols.get(around, around),
-            ax=ax,
-        )
+        around = around and self.symbols.get(around, around)
+        return draw_graph(self.by_symbol().diagram(), path, around=around, ax=ax)
 
     def _repr_svg_(self) -> str:
-        from knockgraph.graph.drawing.svg import graph_svg
-
         return graph_svg(self.by_symbol().diagram())
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from knockgraph._runtime.running import Run, one_blas_thread
 from knockgraph.graph.reading import GraphSource
 from knockgraph.pathway.fit import PathwayFit
-from knockgraph.pathway.inference.averaging import core_form, hold, solve
+from knockgraph.pathway.inference.averaging import core_form, fit_model, solve
 from knockgraph.pathway.inference.bayes import sample_posterior
 from knockgraph.pathway.inference.competitive import Competitors
 from knockgraph.pathway.inference.cross_validation import (
@@ -17,15 +17,13 @@ from knockgraph.pathway.inference.cross_validation import (
 )
 from knockgraph.pathway.inference.selection import check_selection, select
 from knockgraph.pathway.inference.significance import run_tests
-from knockgraph.pathway.inputs.expression import Expression
 from knockgraph.pathway.inputs.matching import Matched, match_pathway
 from knockgraph.pathway.inputs.options import FitOptions, read_options
 from knockgraph.pathway.inputs.pathways import read_one_pathway
-from knockgraph.pathway.inputs.phenotype import read_phenotype
 from knockgraph.pathway.inputs.samples import Data
-from knockgraph.pathway.model.checks import check_design
+from knockgraph.pathway.inputs.study import Study
+from knockgraph.pathway.model.design import check_design
 from knockgraph.pathway.results import record_fit
-from knockgraph.pathway.screens import with_phenotypes
 
 
 @one_blas_thread
@@ -124,16 +122,14 @@ def fit_pathway(
     True
     """
     given = {"response": response, "covariates": covariates, "family": family, "model": model}
-    options, run = read_options(seed, threads, given | settings)
+    options, run = read_options(seed, threads, **given, **settings)
     graph = read_one_pathway(graph, options)
-    data = with_phenotypes(data, options.columns())
-    samples, phenotype = read_phenotype(data, [graph], options)
-    expression = Expression(samples, phenotype, [graph], options)
-    matched = match_pathway(expression, phenotype, graph, options)
+    study = Study(data, [graph], options)
+    matched = match_pathway(study, graph)
     fit = fit_matched(matched, options, run)
     if not options.tests:
         return fit
-    return with_competitive_test(fit, Competitors(matched.problem, *expression.with_other_genes()))
+    return with_competitive_test(fit, Competitors(matched.problem, *study.with_other_genes()))
 
 
 def fit_matched(matched: Matched, options: FitOptions, run: Run) -> PathwayFit:
@@ -141,16 +137,19 @@ def fit_matched(matched: Matched, options: FitOptions, run: Run) -> PathwayFit:
     problem = matched.problem
     design, prior = core_form(problem, options)
     check_design(problem, design, options.model)
-    check_selection(problem, options.select)
-    check_folds(problem, options.folds)
-    held = hold(problem, design, prior, options.method)
-    estimate = (sample_posterior if options.model == "bayes" else solve)(held, options, run)
+    if options.select:
+        check_selection(problem, options.select)
+    if options.folds:
+        check_folds(problem, options.folds)
+    model = fit_model(problem, design, prior, options.method)
+    estimate = (sample_posterior if options.model == "bayes" else solve)(model, options, run)
+    fit = record_fit(matched, model, estimate, options, run)
     return replace(
-        record_fit(matched, design, held, estimate, options, run),
-        variance_explained=variance_explained(held, estimate.predictor, options, run),
-        selection=select(held, estimate, options, run) if options.select else None,
-        significance=run_tests(held, options, run) if options.tests else (),
-        held_out=cross_validate(problem, options, run) if options.folds else (),
+        fit,
+        variance_explained=variance_explained(model, estimate.predictor.held_out, options, run),
+        selection=select(model, fit, options, run) if options.select else None,
+        significance=run_tests(model, options, run) if options.tests else (),
+        held_out=cross_validate(problem, options.folds, options, run) if options.folds else (),
     )
 
 

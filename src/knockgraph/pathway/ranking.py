@@ -1,6 +1,6 @@
 """Many pathways against one response, ranked, with false discovery control."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,14 +18,11 @@ from knockgraph.pathway.fitting import fit_matched, with_competitive_test
 from knockgraph.pathway.gene_sets import overlap_heavily
 from knockgraph.pathway.inference.competitive import FEWEST_OTHERS, Competitors
 from knockgraph.pathway.inference.significance import RESAMPLES, pathway_test
-from knockgraph.pathway.inputs.expression import Expression
 from knockgraph.pathway.inputs.matching import Matched, match_pathway
 from knockgraph.pathway.inputs.options import FitOptions, read_options
 from knockgraph.pathway.inputs.pathways import name_pathways, read_pathway, sets_as_graphs
-from knockgraph.pathway.inputs.phenotype import read_phenotype
 from knockgraph.pathway.inputs.samples import Data
-from knockgraph.pathway.model.problem import Problem
-from knockgraph.pathway.screens import with_phenotypes
+from knockgraph.pathway.inputs.study import Study
 from knockgraph.pathway.summary import summarise_ranking
 
 PROMISING = 0.01
@@ -95,75 +92,52 @@ def rank_pathways(
         As for `fit_pathway`. With an ``executor``, each pathway is one task.
     """
     given = {"response": response, "covariates": covariates, "family": family}
-    options, run = read_options(
-        seed, threads, {"model": "average", "tests": True} | given | settings
-    )
+    options, run = read_options(seed, threads, **given, **({"tests": True} | settings))
     if not options.tests:
         raise InputError("Pathways are ranked by their tests, so those cannot be left out.")
     named = sets_as_graphs(name_pathways(graphs), options)
     read = {name: _attempt(read_pathway, source) for name, source in named.items()}
     usable = {name: graph for name, graph in read.items() if isinstance(graph, Graph)}
-    data = with_phenotypes(data, options.columns())
-    samples, phenotype = read_phenotype(data, usable.values(), options)
-    expression = Expression(samples, phenotype, list(usable.values()), options)
-    match = partial(match_pathway, expression, phenotype, options=options, lenient=True)
-    matches = (
-        graph if isinstance(graph, str) else _attempt(match, graph) for graph in read.values()
-    )
-    results = {}
-    for name, result in zip(
-        read, run.map(partial(_fit_one, options, run.seed), matches), strict=True
-    ):
+    study = Study(data, usable.values(), options)
+    match = partial(match_pathway, study, lenient=True)
+    matches = (_attempt(match, graph) for graph in read.values())
+    task, results = partial(_fit_one, options, run.seed), {}
+    for name, result in zip(read, run.map(task, matches), strict=True):
         results[name] = result
         run.report("Fitting pathways", len(results), len(read))
-    problems = {name: text for name, text in results.items() if isinstance(text, str)}
     fits = {name: fit for name, fit in results.items() if isinstance(fit, PathwayFit)}
+    problems = {name: str(error) for name, error in results.items() if name not in fits}
     if not fits:
         name, problem = next(iter(problems.items()))
         raise InputError(f"No pathway could be fitted. For {name!r}: {problem}")
-    fits |= _tested_finer(fits, len(read), lambda name: match(usable[name]).problem, options, run)
-    competitors = Competitors(
-        match(usable[next(iter(fits))]).problem, *expression.with_other_genes()
-    )
+
+    # A few promising pathways among many need small p-values, and so share further resamples.
+    promising = [name for name in fits if (fits[name].significance[0].p_value or 1) <= PROMISING]
+    resamples = RESAMPLES_PER_PATHWAY * len(read) // max(len(promising), 1) - 1
+    if resamples > (options.resamples or RESAMPLES):
+        test = partial(pathway_test, resamples=resamples, run=Run(seed=run.seed))
+        tests = run.map(test, (match(usable[name]).problem for name in promising))
+        for name, finer in zip(promising, tests, strict=True):
+            fits[name] = replace(fits[name], significance=(finer, *fits[name].significance[1:]))
+
+    competitors = Competitors(match(usable[next(iter(fits))]).problem, *study.with_other_genes())
     fits = {name: with_competitive_test(fit, competitors) for name, fit in fits.items()}
     table = _table(fits, problems, {name: graph.title for name, graph in usable.items()})
-    notes = (*phenotype.notes, *expression.notes, *_notes(table, fits))
-    return PathwayRanking(phenotype.response, table, fits, notes)
+    return PathwayRanking(
+        study.phenotype.response, table, fits, (*study.notes, *_notes(table, fits))
+    )
 
 
 def _attempt(step: Any, source: Any) -> Any:
-    """What a step returns, or the message with which it refuses."""
+    """What a step returns, or the error with which it, or a step before it, refused."""
     try:
-        return step(source)
+        return source if isinstance(source, InputError) else step(source)
     except InputError as error:
-        return str(error)
+        return InputError(str(error))  # without its traceback, which holds the step's arrays
 
 
-def _fit_one(options: FitOptions, seed: int, matched: Matched | str) -> PathwayFit | str:
-    if isinstance(matched, str):
-        return matched
+def _fit_one(options: FitOptions, seed: int, matched: Matched | InputError) -> Any:
     return _attempt(partial(fit_matched, options=options, run=Run(seed=seed)), matched)
-
-
-def _tested_finer(
-    fits: dict[str, PathwayFit],
-    total: int,
-    problem_of: Callable[[str], Problem],
-    options: FitOptions,
-    run: Run,
-) -> dict[str, PathwayFit]:
-    """A few promising pathways among many need small p-values, and so share further resamples."""
-    promising = [
-        name for name, fit in fits.items() if (fit.significance[0].p_value or 1) <= PROMISING
-    ]
-    resamples = RESAMPLES_PER_PATHWAY * total // max(len(promising), 1) - 1
-    if resamples <= (options.resamples or RESAMPLES):
-        return {}
-    test = partial(pathway_test, resamples=resamples, run=Run(seed=run.seed))
-    return {
-        name: replace(fits[name], significance=(finer, *fits[name].significance[1:]))
-        for name, finer in zip(promising, run.map(test, map(problem_of, promising)), strict=True)
-    }
 
 
 def _table(
@@ -171,9 +145,7 @@ def _table(
 ) -> pd.DataFrame:
     rows = [*map(_row, fits.values()), *({"problem": text} for text in problems.values())]
     counts, texts = ["genes", "unmeasured"], ["top_genes", "title", "group", "problem"]
-    table = pd.DataFrame(
-        rows, pd.Index([*fits, *problems], name="pathway"), counts + NUMBERS + texts
-    )
+    table = pd.DataFrame(rows, [*fits, *problems], counts + NUMBERS + texts).rename_axis("pathway")
     table = table.astype(dict.fromkeys(NUMBERS, float) | dict.fromkeys(counts, "Int64"))
     for prefix in TESTS.values():
         table[f"{prefix}q_value"] = adjust_rows(table[f"{prefix}p_value"].to_numpy()[None])[0]

@@ -1,60 +1,60 @@
 """From estimates to the records of a fit, with the warnings that they call for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import scipy
-from msgspec import convert
 from scipy.special import ndtri
 
 from knockgraph import __version__
+from knockgraph._runtime.errors import listing
 from knockgraph._runtime.running import Run
-from knockgraph.io import saved_fit
-from knockgraph.io.saved_fit import Groups, Intercepts, Sample
+from knockgraph.io.saved_fit import (
+    EdgeEffect,
+    Effect,
+    GeneEffect,
+    Groups,
+    Intercepts,
+    Sample,
+    Settings,
+)
 from knockgraph.pathway.fit import PathwayFit
-from knockgraph.pathway.inference.averaging import Held, PathwayEstimate
+from knockgraph.pathway.inference.averaging import Model, PathwayEstimate
 from knockgraph.pathway.inputs.matching import Matched
 from knockgraph.pathway.inputs.options import FitOptions
-from knockgraph.pathway.model.checks import design_warnings
-from knockgraph.pathway.model.design import ModelMatrices
 from knockgraph.pathway.model.families import Counted
 from knockgraph.pathway.model.matrices import Array
-from knockgraph.pathway.model.problem import linear_predictor, named_coefficients
+from knockgraph.pathway.model.problem import Problem
 
 _NORMAL_QUANTILES = ndtri((np.arange(64) + 0.5) / 64)
+_ROLES = np.array(["", "founder", "parent", "founder, parent"])
 
 
 def record_fit(
-    matched: Matched,
-    design: ModelMatrices,
-    held: Held,
-    estimate: PathwayEstimate,
-    options: FitOptions,
-    run: Run,
+    matched: Matched, model: Model, estimate: PathwayEstimate, options: FitOptions, run: Run
 ) -> PathwayFit:
     """Give names to the estimates, and add the other random effects and the residuals."""
-    table, sigma2 = estimate.table, estimate.sigma2
-    problem, phenotype, pathway = matched.problem, matched.phenotype, matched.problem.pathway
-    gaussian, names = problem.family.name == "gaussian", pathway.genes
-    fixed, genes, edges = np.split(table, np.cumsum([problem.fixed.shape[1], len(names)]))
-    roles = np.array(["", "founder", "parent", "founder, parent"])
-    gene_rows = zip(
-        genes.tolist(),
-        names,
-        roles[pathway.founders + 2 * pathway.parents].tolist(),
-        *(values.tolist() for values in problem.scaling),
-        strict=True,
+    problem, pathway, names = model.problem, model.problem.pathway, model.problem.pathway.genes
+    gaussian, mean = problem.family.name == "gaussian", estimate.predictor.mean
+    fixed, genes, edges = np.split(
+        estimate.table, np.cumsum([len(problem.fixed_names), len(names)])
     )
-    intercepts, groups, eta = _random_parts(held, estimate.predictor.mean, sigma2)
-    samples = _samples(matched, eta, sigma2, intercepts, run)
+    roles = _ROLES[pathway.founders + 2 * pathway.parents].tolist()
+    gene_rows = zip(genes.tolist(), names, roles, *np.array(problem.scaling).tolist(), strict=True)
+    edge_rows = zip(edges.tolist(), np.array(names, object)[pathway.edges], strict=True)
+    intercepts, groups, eta = _random_parts(model, mean, estimate.sigma2)
+    extra = sum(part.variance for part in intercepts if part.column is None)
+    fitted = problem.family.mean(eta + extra / 2)
+    residuals = _residuals(problem, eta, estimate.sigma2 if gaussian else extra, run)
     method = (options.method or "REML") if gaussian else "Laplace ML"
-    versions = {"knockgraph": __version__, "numpy": np.__version__, "scipy": scipy.__version__}
+    warnings = (*matched.fields["warnings"], *_warnings(model, fitted), *estimate.warnings)
+    fields: dict[str, Any] = matched.fields | estimate.findings | {"warnings": warnings}
     return PathwayFit(
-        **estimate.findings,
-        response=phenotype.response,
+        **fields,
         family=problem.family.name,
-        outcomes=phenotype.outcomes,
-        settings=saved_fit.Settings(
+        settings=Settings(
             options.model,
             "MCMC" if options.model == "bayes" else method,
             options.laplacian,
@@ -62,58 +62,38 @@ def record_fit(
             options.subject,
             options.time,
             run.seed,
-            options.folds and int(options.folds),
-            versions,
+            options.folds,
+            {"knockgraph": __version__, "numpy": np.__version__, "scipy": scipy.__version__},
         ),
-        nodes=matched.graph.nodes,
-        connections=tuple(
-            convert(matched.graph.edges, list[saved_fit.Connection], from_attributes=True)
-        ),
-        unmeasured=tuple(np.delete(np.array(pathway.nodes[:-1], object), pathway.measured)),
-        dropped=matched.dropped,
-        covariates=phenotype.covariates,
-        fixed_effects=tuple(saved_fit.Effect(*row) for row in fixed.tolist()),
-        gene_effects=tuple(saved_fit.GeneEffect(*row, *rest) for row, *rest in gene_rows),
-        edge_effects=tuple(
-            saved_fit.EdgeEffect(*row, *(names[end] for end in ends))
-            for row, ends in zip(edges.tolist(), pathway.edges.tolist(), strict=True)
-            if row[1] > 0
-        ),
+        fixed_effects=tuple(Effect(*row) for row in fixed.tolist()),
+        gene_effects=tuple(GeneEffect(*row, *rest) for row, *rest in gene_rows),
+        edge_effects=tuple(EdgeEffect(*row, *ends) for row, ends in edge_rows if row[1] > 0),
         intercepts=tuple(intercepts),
         groups=groups,
-        samples=tuple(samples),
-        n_samples=len(samples),
-        predictor=named_coefficients(pathway, estimate.predictor.mean)
-        if options.model == "average"
-        else None,
-        transformations=matched.transformations,
-        symbols=matched.symbols,
-        sigma2=sigma2 if gaussian else None,
-        phi=held.model.phi,
-        notes=(*phenotype.notes, *matched.notes),
-        warnings=(
-            *matched.warnings,
-            *design_warnings(problem, design),
-            *_variance_warnings(intercepts, groups, samples, matched),
-            *estimate.warnings,
+        samples=tuple(
+            map(Sample, matched.samples, *np.array([problem.y, fitted, residuals]).tolist())
         ),
+        n_samples=len(eta),
+        predictor=pathway.named(mean) if options.model == "average" else None,
+        sigma2=estimate.sigma2 if gaussian else None,
+        phi=model.dependence.phi,
     )
 
 
 def _random_parts(
-    held: Held, coefficients: Array, sigma2: float
+    model: Model, coefficients: Array, sigma2: float
 ) -> tuple[list[Intercepts], Groups | None, Array]:
     """The other random effects, and the linear predictor with all but the overdispersion."""
-    problem = held.problem
-    eta = linear_predictor(coefficients, problem.fixed, problem.genes, problem.pathway.edges)
-    intercepts, groups = [], None
-    variances = (sigma2 * held.model.variances).tolist()
-    for factor, variance, values in zip(
-        held.parts.factors, variances, held.predict_parts(coefficients), strict=True
-    ):
+    problem, factors = model.problem, model.dependence.parts.factors
+    intercepts, groups, eta = [], None, problem.eta(coefficients)
+    variances, parts = (
+        (sigma2 * model.dependence.variances).tolist(),
+        model.predict_parts(coefficients),
+    )
+    for factor, variance, values in zip(factors, variances, parts, strict=True):
         if factor.column is None:
             intercepts.append(Intercepts(None, variance, {}))
-        elif factor is problem.clusters.group:
+        elif factor is problem.group:
             deviations = dict(zip(factor.levels, map(tuple, values.tolist()), strict=True))
             groups = Groups(factor.column, variance, deviations)
             eta += (problem.genes * values[factor.codes]).sum(axis=1)
@@ -124,44 +104,49 @@ def _random_parts(
     return intercepts, groups, eta
 
 
-def _samples(
-    matched: Matched, eta: Array, sigma2: float, intercepts: Sequence[Intercepts], run: Run
-) -> list[Sample]:
-    """A whole-numbered response gets randomised quantile residuals (Dunn and Smyth 1996)."""
-    family, y = matched.problem.family, matched.problem.y
-    extra = sum(part.variance for part in intercepts if part.column is None)
-    if isinstance(family, Counted):
-        means = family.mean(
-            eta + np.sqrt(extra) * _NORMAL_QUANTILES[:, None] if extra else eta[None]
-        )
-        below, upto = (family.at_most(value, means).mean(axis=0) for value in (y - 1, y))
-        share = np.random.default_rng(run.seeds("residuals", 1)[0]).random(len(y))
-        residuals = ndtri(np.clip(below + share * (upto - below), 1e-15, 1 - 1e-15))
-    else:
-        residuals = (y - eta) / np.sqrt(sigma2)
-    fitted = family.mean(eta + extra / 2)
-    return list(
-        map(Sample, matched.phenotype.names, y.tolist(), fitted.tolist(), residuals.tolist())
+def _residuals(problem: Problem, eta: Array, variance: float, run: Run) -> Array:
+    """``variance`` is the residual one, or the overdispersion.
+
+    A whole-numbered response gets randomised quantile residuals (Dunn and Smyth 1996).
+    """
+    family, y = problem.family, problem.y
+    if not isinstance(family, Counted):
+        return (y - eta) / np.sqrt(variance)
+    means = family.mean(
+        eta + np.sqrt(variance) * _NORMAL_QUANTILES[:, None] if variance else eta[None]
     )
+    below, upto = (family.at_most(value, means).mean(axis=0) for value in (y - 1, y))
+    share = np.random.default_rng(run.seeds("residuals", 1)[0]).random(len(y))
+    return ndtri(np.clip(below + share * (upto - below), 1e-15, 1 - 1e-15))
 
 
-def _variance_warnings(
-    intercepts: Sequence[Intercepts],
-    groups: Groups | None,
-    samples: Sequence[Sample],
-    matched: Matched,
-) -> list[str]:
-    parts: list[Intercepts | Groups] = [*intercepts, *filter(None, [groups])]
-    warnings = [
-        f"Boundary fit: the variance between the levels of {part.column!r} is estimated as zero."
-        for part in parts
-        if part.column and not part.variance
-    ]
-    if matched.problem.family.name == "poisson" and all(part.column for part in parts):
-        dispersion = np.mean([(s.observed - s.fitted) ** 2 / max(s.fitted, 1e-9) for s in samples])
+def _warnings(model: Model, fitted: Array) -> Iterator[str]:
+    problem, (n, k), factors = (
+        model.problem,
+        model.design.fixed.shape,
+        model.dependence.parts.factors,
+    )
+    if 4 * k > n:
+        yield f"{k} fixed effects are many for {n} samples, so the estimates are noisy."
+    if redundant := [name for name in problem.fixed_names if name not in model.design.names]:
+        yield f"Dropped, being determined by the terms before: {listing(redundant)}."
+    if alone := list(compress(problem.fixed_names, np.count_nonzero(problem.fixed, axis=0) == 1)):
+        yield f"Only one sample has {listing(alone)}, so it adds nothing. Check the spelling."
+    if problem.family.name == "binomial":
+        ones, zeros = problem.genes[problem.y == 1], problem.genes[problem.y == 0]
+        apart = (ones.min(axis=0) > zeros.max(axis=0)) | (ones.max(axis=0) < zeros.min(axis=0))
+        if apart.any():
+            yield (
+                f"The outcome is separated by {listing(compress(problem.pathway.genes, apart))}: "
+                "the two classes do not overlap there. Only the prior keeps the effects finite."
+            )
+    for factor in compress(factors, model.dependence.variances == 0):
+        if name := factor.column:
+            yield f"Boundary fit: the variance between the levels of {name!r} is estimated as zero."
+    if problem.family.name == "poisson" and all(factor.column for factor in factors):
+        dispersion = np.mean((problem.y - fitted) ** 2 / np.maximum(fitted, 1e-9))
         if dispersion > 1.5:
-            warnings.append(
+            yield (
                 f"The counts vary {dispersion:.1f} times as much as Poisson counts would, so the "
                 "intervals are too narrow. The default model allows for that."
             )
-    return warnings

@@ -8,7 +8,7 @@ import pandas as pd
 from knockgraph._runtime.errors import listing
 from knockgraph._runtime.wording import wrapped
 from knockgraph.io.saved_fit import FitRecord, Selection
-from knockgraph.pathway.findings import QUESTIONS, UNTESTABLE, fit_findings, ranking_findings
+from knockgraph.pathway.findings import WORDING, fit_findings, ranking_findings
 from knockgraph.pathway.model.families import FAMILIES
 
 MOST_ROWS = 12
@@ -129,13 +129,14 @@ def _interactions(fit: FitRecord, edges: pd.DataFrame) -> Iterator[str]:
 def _tests(fit: FitRecord) -> Iterator[str]:
     yield "Tests:"
     for test in fit.significance:
-        if test.p_value is None:
-            answer = f"not testable: {UNTESTABLE[test.test]}"
-        else:
-            answer = f"p = {test.p_value:.3g}" + f" ({test.resamples:,} resamples)" * bool(
-                test.resamples
-            )
-        yield wrapped(f"{QUESTIONS[test.test]:<38} {answer}", " ", " " * 40)
+        words, resamples = (
+            WORDING[test.test],
+            f" ({test.resamples:,} resamples)" * bool(test.resamples),
+        )
+        answer = (
+            f"not testable: {words.obstacle}" if test.p_value is None else f"p = {test.p_value:.3g}"
+        )
+        yield wrapped(f"{words.question:<38} {answer}{resamples}", " ", " " * 40)
 
 
 def _cross_validation(fit: FitRecord, losses: pd.DataFrame) -> Iterator[str]:

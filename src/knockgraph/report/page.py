@@ -91,15 +91,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(version=knockgraph.__version__, Axis=Axis)
     environment.tests["finite"] = wording.is_finite
-    environment.filters.update(
-        script_json=_script_json,
-        number=wording.number,
-        signed=wording.signed,
-        chance=wording.chance,
-        p_value=wording.p_value,
-        percent=wording.percent,
-        knockdown=wording.knockdown,
-        count=wording.count,
-        series=wording.series,
-    )
+    environment.filters["script_json"] = _script_json
+    for name in "number", "signed", "chance", "p_value", "percent", "knockdown", "count", "series":
+        environment.filters[name] = getattr(wording, name)
     return environment

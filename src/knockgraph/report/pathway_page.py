@@ -1,6 +1,6 @@
 """The reports of one pathway's fit, and of a ranking of many."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,38 +10,19 @@ from knockgraph._runtime.wording import p_equals
 from knockgraph.graph.drawing.looks import Record, graph_record, rounded
 from knockgraph.io.saved_fit import Significance
 from knockgraph.pathway import PathwayFit, PathwayRanking
-from knockgraph.pathway.findings import (
-    QUESTIONS,
-    UNTESTABLE,
-    fit_findings,
-    passed,
-    ranking_findings,
-)
+from knockgraph.pathway.findings import WORDING, fit_findings, passed, ranking_findings
 from knockgraph.report.charts import Axis
 from knockgraph.report.page import Answer, render
 from knockgraph.report.pathway_methods import SELECTIONS, pathway_methods, ranking_methods
 
 MOST_POINTS = 1500
 MOST_PATHWAYS = 1000
-AGAINST = {
-    "pathway": "against a model with no genes. Where most genes go with the outcome, almost any "
-    "set of them passes.",
-    "competitive": "against sets of as many other measured genes, allowing for the correlation "
-    "among its own.",
-    "wiring": "against the same genes with no edges, or with shuffled ones. A small pathway seldom "
-    "passes.",
-}
-
-
-@dataclass(frozen=True)
-class Scatter:
-    """Points, and the ends of the line on which they lie if the model holds."""
-
-    caption: str
-    x: Axis
-    y: Axis
-    points: list[tuple[float, float]]
-    reference: tuple[tuple[float, float], tuple[float, float]]
+RESIDUAL_PLOTS = (
+    ("fitted", "observed", 1, "In the samples that the model was fitted to."),
+    ("fitted", "residual", 0, "Look for a curve or a funnel; there should be none."),
+    ("normal quantile", "residual", 1, "Normal residuals follow the line."),
+)
+"""The two axes, the slope of the line on which the points lie if the model holds, and a caption."""
 
 
 def pathway_page(fit: PathwayFit, title: str | None) -> str:
@@ -63,7 +44,7 @@ def pathway_page(fit: PathwayFit, title: str | None) -> str:
         genes=_largest_first(genes),
         interactions=_largest_first(fit.edges),
         selections=SELECTIONS,
-        residual_plots=_residual_plots(fit) if fit.samples else [],
+        residual_plots=list(_residual_plots(fit)) if fit.samples else [],
         methods=pathway_methods(fit),
     )
 
@@ -97,18 +78,14 @@ def _answers(fit: PathwayFit) -> dict[str, Answer]:
     """A card for each test, whose verdict is a word, since a p-value of 1.00 looks like a yes."""
     tests: dict[str, Significance] = {test.test: test for test in fit.significance}
     answers = {}
-    for name, question in QUESTIONS.items():
+    for name, words in WORDING.items():
         if (test := tests.get(name)) is None:
             continue
-        if test.p_value is None:
-            answers[name] = Answer(
-                question, "unknown", "Not tested", f"There are {UNTESTABLE[name]}."
-            )
-        else:
-            tone, word = ("good", "Yes") if passed(test) else ("caution", "No evidence")
-            answers[name] = Answer(
-                question, tone, word, f"{p_equals(test.p_value)}, {AGAINST[name]}"
-            )
+        card = "unknown", "Not tested", f"There are {words.obstacle}."
+        if test.p_value is not None:
+            tone, verdict = ("good", "Yes") if passed(test) else ("caution", "No evidence")
+            card = tone, verdict, f"{p_equals(test.p_value)}, against {words.against}."
+        answers[name] = Answer(words.question, *card)
     return answers
 
 
@@ -144,25 +121,14 @@ def _graph(fit: PathwayFit) -> Record:
     return graph | {"scale": _scale(fit)}
 
 
-def _residual_plots(fit: PathwayFit) -> list[Scatter]:
-    samples = fit.residuals.sort_values("residual", kind="stable")
-    samples["normal"] = special.ndtri((np.arange(len(samples)) + 0.5) / len(samples))
+def _residual_plots(fit: PathwayFit) -> Iterator[tuple]:
+    """For each plot, the arguments of the template's ``chart``."""
+    samples, n = fit.residuals.sort_values("residual", kind="stable"), len(fit.samples)
+    samples["normal quantile"] = special.ndtri((np.arange(n) + 0.5) / n)
     # Thinning by rank keeps the most extreme residual at each end.
-    kept = np.linspace(0, len(samples) - 1, min(len(samples), MOST_POINTS)).round().astype(int)
-    shown = samples.iloc[kept].rename(columns={"normal": "normal quantile"})
-
-    def scatter(caption: str, x: str, y: str, slope: int) -> Scatter:
-        low, high = shown[x].min(), shown[x].max()
-        return Scatter(
-            caption,
-            Axis.covering(x.capitalize(), shown[x], zero=False),
-            Axis.covering(y.capitalize(), shown[y], [slope * low, slope * high], zero=False),
-            list(zip(shown[x], shown[y], strict=True)),
-            ((low, slope * low), (high, slope * high)),
-        )
-
-    return [
-        scatter("In the samples that the model was fitted to.", "fitted", "observed", 1),
-        scatter("Look for a curve or a funnel; there should be none.", "fitted", "residual", 0),
-        scatter("Normal residuals follow the line.", "normal quantile", "residual", 1),
-    ]
+    shown = samples.iloc[np.linspace(0, n - 1, min(n, MOST_POINTS)).round().astype(int)]
+    for x, y, slope, caption in RESIDUAL_PLOTS:
+        line = np.outer([shown[x].min(), shown[x].max()], [1, slope])
+        across = Axis.covering(x.capitalize(), shown[x], zero=False)
+        up = Axis.covering(y.capitalize(), shown[y], line[:, 1], zero=False)
+        yield across, up, shown[[x, y]].to_numpy().tolist(), line.tolist(), caption

@@ -11,7 +11,7 @@ from scipy.special import exp1
 import knockgraph as kg
 from benchmarks.pathway_checks import sampler_drift
 from benchmarks.pathway_simulation import LIVER
-from knockgraph.pathway.inference.convergence import diagnose
+from knockgraph.pathway.inference.bayes import diagnose
 from knockgraph.pathway.inference.sampler import SHAPE, ChainState, Wiring, _draw_factors
 
 

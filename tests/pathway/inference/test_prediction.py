@@ -8,8 +8,9 @@ import knockgraph as kg
 from benchmarks.pathway_checks import Scenario, explained, problem_of
 from benchmarks.pathway_simulation import LIVER, expression, random_pathway
 from knockgraph.io.saved_fit import Cell
-from knockgraph.pathway.inference.averaging import hold
+from knockgraph.pathway.inference.averaging import fit_model
 from knockgraph.pathway.model.design import build_design
+from knockgraph.pathway.model.gaussian import Profile
 from knockgraph.pathway.model.generalised import _Likelihood
 
 
@@ -20,7 +21,7 @@ def test_a_left_out_gaussian_sample_equals_the_dense_formulas(liver, samples):
         build_design(problem, random_edges=True),
         problem.pathway.prior(Cell(0.9, 0.5, 0.3)),
     )
-    profile = hold(problem, design, prior).model._profile(prior)
+    profile = Profile(fit_model(problem, design, prior).response, prior)
     ratios = np.array([0.02, 0.5])
     predicted, change = profile.leave_one_out(ratios)
     expected, evidence = [], []
@@ -40,7 +41,7 @@ def test_a_left_out_gaussian_sample_equals_the_dense_formulas(liver, samples):
 def test_a_left_out_binary_sample_is_near_the_refit(liver):
     problem = problem_of(liver.head(80), LIVER, response="y_binary")
     prior = problem.pathway.prior(Cell(0.9, 0, 0))
-    model = hold(problem, build_design(problem), prior).model
+    model = fit_model(problem, build_design(problem), prior)
     whole = _Likelihood(model, model.projection, prior).at(1.0)
     mode = whole.mode(np.zeros(7))
     refitted = []

@@ -94,7 +94,7 @@ def test_selection_refuses_what_it_cannot_do(liver):
 def test_the_rival_ridge_equals_scikit_learn_s(liver):
     problem = problem_of(liver, LIVER, response="y_binary")
     projection = Projection(build_design(problem))
-    [effects] = Regression.of(projection, problem.family, 6).ridge_path([0.05])
+    [effects] = Regression.of(projection, problem.family).ridge_path([0.05])
     expected = LogisticRegression(C=0.05, tol=1e-10).fit(problem.genes, problem.y)
     found = projection.from_regression(effects)[:7]
     assert found == approx(np.append(expected.intercept_, expected.coef_), abs=1e-5)
@@ -123,5 +123,5 @@ def test_nothing_beats_the_mean_on_noise():
 
 def test_folds_spread_a_rare_class(liver):
     problem = problem_of(liver.assign(y=liver.index < 10), LIVER)
-    fold = assign_folds(problem, 10, np.random.default_rng(0))
+    fold = assign_folds(problem, 10, np.random.SeedSequence(0))
     assert sorted(fold[:10]) == list(range(10)) and set(np.bincount(fold)) == {20}

@@ -12,6 +12,7 @@ The test of direction is in `set_shifts`, and also serves the enrichment of scre
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtrc
@@ -20,7 +21,7 @@ from knockgraph.effects.significance import p_values
 from knockgraph.io.saved_fit import Significance
 from knockgraph.pathway.inference.set_shifts import membership, normal_quantile, set_shifts
 from knockgraph.pathway.inference.significance import null_model
-from knockgraph.pathway.model.design import ModelMatrices, independent_columns
+from knockgraph.pathway.model.design import build_design
 from knockgraph.pathway.model.matrices import Array
 from knockgraph.pathway.model.problem import Problem, scaling, standardise
 
@@ -39,11 +40,10 @@ class Competitors:
     """The z-scores of all genes, and what is needed for the correlation of any two."""
 
     def __init__(self, problem: Problem, names: Sequence[str], expression: Array) -> None:
-        fixed = problem.fixed[:, independent_columns(problem.fixed)]
+        design = build_design(problem)
+        model = null_model(problem, replace(design, terms=design.terms[:, :0]))
         genes = standardise(expression, *scaling(expression))
-        design = ModelMatrices(problem.y, fixed, (), genes[:, :0], np.eye(fixed.shape[1]), 0)
-        model = null_model(problem, design)
-        genes = model.projection.residuals(model.covariance.whiten(genes))
+        genes = model.projection.residuals(model.dependence.whiten(genes))
         lengths = np.linalg.norm(genes, axis=0)
         varies = np.flatnonzero(lengths > 1e-6)
         genes = genes[:, varies] / lengths[varies]
@@ -69,16 +69,13 @@ class Competitors:
         correlation = np.clip(self._factor * vectors @ vectors.T, -1, 1)
         # Scores vary by 1 through chance alone, although correlated ones may happen not to.
         square = max(np.mean(others**2), 1)
-        size = max(
-            _correlated_tail(own @ own / square, correlation), _drawn_tail(self.z**2, own**2)
-        )
+        correlated = _correlated_tail(own @ own / square, correlation)
+        size = max(correlated, _drawn_tail(self.z**2, own**2))
         shifts = set_shifts(self.z[None], membership([members], len(self.z)))
         excess = max(correlation.sum() / len(own) - 1, 0) * shifts.spread
         direction = p_values(shifts.z_scores(excess)).item()
-        p_value = min(2 * min(size, direction), 1)
-        return Significance(
-            "competitive", QUESTION, float(np.mean(own**2) / square), float(p_value), 0
-        )
+        statistic, p_value = np.mean(own**2) / square, min(2 * min(size, direction), 1)
+        return Significance("competitive", QUESTION, float(statistic), float(p_value), 0)
 
 
 def _correlation_factor(genes: Array, z: Array, freedom: int) -> float:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knockgraph.graph.dag import topological_order
+from knockgraph.pathway.model.design import build_design
 from knockgraph.pathway.model.families import Family
-from knockgraph.pathway.model.generalised import WIDE
-from knockgraph.pathway.model.laplace import Penalised
+from knockgraph.pathway.model.laplace import WIDE, Penalised
 from knockgraph.pathway.model.matrices import Array, Index
+from knockgraph.pathway.model.priors import Pathway
+from knockgraph.pathway.model.problem import Problem
 from knockgraph.pathway.model.spectrum import Projection
-from knockgraph.pathway.model.structure import Pathway
 
 Path = tuple[int, ...]
 """Positions among a pathway's nodes, from a founder to a parent of the response."""
@@ -32,21 +33,13 @@ class Regression:
     precision: Array | None = None
 
     @classmethod
-    def of(cls, projection: Projection, family: Family, p: int) -> "Regression":
-        columns = np.hstack([np.sqrt(projection.n) * projection.basis, projection.terms[:, :p]])
+    def of(cls, projection: Projection, family: Family) -> "Regression":
+        columns = np.hstack([np.sqrt(projection.n) * projection.basis, projection.terms])
         return cls(family, projection.design.y, columns, projection.basis.shape[1])
 
     @property
     def p(self) -> int:
         return self.columns.shape[1] - self.k
-
-    @property
-    def scale(self) -> float:
-        """The size of the loss, which for a Gaussian response depends on its units."""
-        return float(self.y.var()) or 1.0
-
-    def take(self, rows: Index) -> "Regression":
-        return replace(self, y=self.y[rows], columns=self.columns[rows])
 
     def gradient(self, effects: Array) -> Array:
         gradient = (self.family.mean(self.columns @ effects) - self.y) @ self.columns / len(self.y)
@@ -61,11 +54,11 @@ class Regression:
         rotation = np.linalg.svd(genes, full_matrices=False)[2] if wide else np.eye(self.p)
         columns = np.hstack([genes @ rotation.T, fixed])
         effects = np.append(np.zeros(len(rotation)), self.family.start(self.y) * fixed.mean(axis=0))
-        path = []
+        path, tolerance = [], 1e-10 * (self.y.var() or 1)  # a Gaussian loss has the units of y²
         for variance in variances:
             prior = np.repeat([variance, WIDE], [len(rotation), self.k])
             penalised = Penalised(self.family, self.y, columns, prior, self.k)
-            effects = penalised.mode(effects, tolerance=1e-10 * self.scale).effects
+            effects = penalised.mode(effects, tolerance=tolerance).effects
             path.append(np.append(effects[-self.k :], effects[: -self.k] @ rotation))
         return np.array(path)
 
@@ -79,7 +72,15 @@ class Regression:
         return float(np.abs(self.gradient(self.without_genes())[self.k :]).max()) or 1.0
 
 
-class Groups:
+def covariates_alone(problem: Problem) -> Array:
+    """The fixed effects of the generalised linear model that has no genes and no random parts."""
+    design = build_design(problem)
+    projection = Projection(replace(design, terms=design.terms[:, :0]))
+    effects = Regression.of(projection, problem.family).without_genes()
+    return projection.from_regression(effects)[: problem.fixed.shape[1]]
+
+
+class GroupLasso:
     """Overlapping groups of genes. Each has a copy of its genes' effects, and β is their sum."""
 
     def __init__(self, regression: Regression, members: Sequence[Sequence[int]]) -> None:
@@ -90,18 +91,14 @@ class Groups:
         self.weights = np.where(np.arange(len(self.sizes)) < k, 0.0, np.sqrt(self.sizes))
 
     def effects(self, copies: Array) -> Array:
-        return np.asarray(
-            np.bincount(self.columns, copies, self.regression.columns.shape[1]), float
-        )
-
-    def norms(self, copies: Array) -> Array:
-        return np.sqrt(np.add.reduceat(copies * copies, self.starts))
+        return np.bincount(self.columns, copies, self.regression.columns.shape[1]).astype(float)
 
     def _gradient(self, copies: Array) -> Array:
         return self.regression.gradient(self.effects(copies))[self.columns]
 
     def _shrink(self, copies: Array, threshold: float) -> Array:
-        kept = 1 - threshold * self.weights / np.maximum(self.norms(copies), 1e-150)
+        norms = np.sqrt(np.add.reduceat(copies * copies, self.starts))
+        kept = 1 - threshold * self.weights / np.maximum(norms, 1e-150)
         return copies * np.maximum(kept, 0).repeat(self.sizes)
 
     def minimise(self, penalty: float, copies: Array, tolerance: float) -> Array:
@@ -127,7 +124,7 @@ class Groups:
 
 def lasso_path(regression: Regression, penalties: Array, tolerance: float = ROUGH) -> Array:
     """A row of effects for each penalty, from the largest down."""
-    singles = Groups(regression, [[gene] for gene in range(regression.p)])
+    singles = GroupLasso(regression, [[gene] for gene in range(regression.p)])
     path = [regression.without_genes()]
     for penalty in penalties:
         path.append(singles.minimise(penalty, path[-1], tolerance))
@@ -169,7 +166,7 @@ class PathLasso:
 
     def _solve_active(self, penalty: float, tolerance: float) -> None:
         k = self.regression.k
-        groups = Groups(self.regression, [self.genes_on(path) for path in self.active])
+        groups = GroupLasso(self.regression, [self.genes_on(path) for path in self.active])
         copies = np.concatenate([self.effects[:k], *self.active.values()])
         copies = groups.minimise(penalty, copies, tolerance)
         self.effects = groups.effects(copies)
@@ -188,12 +185,9 @@ def held_out_losses(
     regression: Regression, fold: Index, path: Callable[[Regression], Array]
 ) -> Array:
     """Each sample's loss, in columns, at each row of effects that ``path`` fits without it."""
-    order, losses = [], []
-    for number in np.unique(fold):
-        rows = np.flatnonzero(fold == number)
-        effects = path(regression.take(np.flatnonzero(fold != number)))
-        order.append(rows)
-        losses.append(
-            regression.family.loss(regression.y[rows], effects @ regression.columns[rows].T)
-        )
-    return np.hstack(losses)[:, np.argsort(np.hstack(order))]
+    etas = []
+    for test in np.unique(fold)[:, None] == fold:
+        train = replace(regression, y=regression.y[~test], columns=regression.columns[~test])
+        etas.append(path(train) @ regression.columns[test].T)
+    place = np.argsort(np.argsort(fold, kind="stable"))
+    return regression.family.loss(regression.y, np.hstack(etas)[:, place])

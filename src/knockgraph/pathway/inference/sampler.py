@@ -21,7 +21,7 @@ SLICES = 5
 class Wiring:
     """The moral graph, whose edges the sampler reweighs.
 
-    At ρ = 1, Q is singular once for each sign-balanced component, and ``component`` numbers
+    At ρ = 1, Q has a ``null`` vector for each sign-balanced component, and ``component`` numbers
     those; elsewhere it is -1.
     """
 
@@ -29,13 +29,13 @@ class Wiring:
         self.rho, self.size = rho, len(weights)
         self.ends = np.ascontiguousarray(np.argwhere(np.triu(weights)))
         self.stated = weights[self.ends[:, 0], self.ends[:, 1]]
-        self.component = np.full(self.size, -1, dtype=np.intp)
+        self.null = np.zeros((self.size, 0))
         if rho == 1:
-            in_null = (
-                np.square(split_spectrum(np.eye(self.size) - normalised(weights))[0]).sum(axis=1)
-                > 1e-12
-            )
-            self.component[in_null] = connected_components(weights != 0)[1][in_null]
+            self.null = split_spectrum(np.eye(self.size) - normalised(weights))[0]
+        in_null = np.square(self.null).sum(axis=1) > 1e-12
+        self.component = np.where(in_null, connected_components(weights != 0)[1], -1).astype(
+            np.intp
+        )
         labels, first = np.unique(self.component, return_index=True)
         self.grounded = first[labels >= 0]
         self.rank = self.size - len(self.grounded)
@@ -74,6 +74,9 @@ class PosteriorDensity:
         curvature = self.columns.T @ (weights[:, None] * self.columns)
         return curvature, (weights * self.centre + self.y - mean) @ self.columns
 
+    def loglik(self, eta: Array) -> float:
+        return float(self.family.loglik(self.y, eta).sum())
+
 
 @dataclass
 class ChainState:
@@ -91,7 +94,7 @@ def sweep(
     precision = wiring.precision(state.factors)
     _draw_effects(target, state, precision, rng)
     if target.family.name == "gaussian":
-        half_rss = -target.family.loglik(target.y, target.columns @ state.effects)
+        half_rss = -target.loglik(target.columns @ state.effects)
         shape = target.noise_shape + len(target.y) / 2
         state.sigma2 = (target.noise_rate + half_rss) / rng.gamma(shape)
     beta = state.effects[: wiring.size]
@@ -118,7 +121,7 @@ def _draw_effects(
 
     def remainder(effects: Array) -> float:
         quadratic = effects @ (pull - curvature @ effects / 2)
-        return target.family.loglik(target.y, target.columns @ effects) - float(quadratic)
+        return target.loglik(target.columns @ effects) - float(quadratic)
 
     for draw in draws:
         level = remainder(state.effects) - rng.exponential()
@@ -143,7 +146,7 @@ def _rescale(target: PosteriorDensity, state: ChainState, rng: np.random.Generat
         scale = np.exp(log_scale)
         prior = (1 + p - target.wiring.rank) * log_scale
         prior -= np.log1p(scale**2 * state.tau / target.tau_scale)
-        return prior + target.family.loglik(target.y, rest + scale * signal) / state.sigma2
+        return prior + target.loglik(rest + scale * signal) / state.sigma2
 
     log_scale, current = 0.0, density(0.0)
     for step in (1.5, 0.5, 0.15):
@@ -162,18 +165,10 @@ def _draw_factors(
     degrees[degrees == 0] = 1
     scaled = np.diag(degrees) - wiring.rho * weights
     scaled[wiring.grounded, wiring.grounded] += 1
-    return _metropolis(
-        wiring.ends,
-        wiring.component,
-        weights,
-        degrees,
-        np.linalg.inv(scaled),
-        state.effects[: wiring.size] / np.sqrt(state.tau),
-        float(wiring.rho),
-        state.factors,
-        steps * rng.standard_normal(len(steps)),
-        -rng.exponential(size=len(steps)),
-    )
+    graph = wiring.ends, wiring.component, weights, degrees, np.linalg.inv(scaled)
+    beta = state.effects[: wiring.size] / np.sqrt(state.tau)
+    proposals = steps * rng.standard_normal(len(steps)), -rng.exponential(size=len(steps))
+    return _metropolis(*graph, beta, float(wiring.rho), state.factors, *proposals)
 
 
 @kernel

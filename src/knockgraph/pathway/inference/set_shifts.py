@@ -25,18 +25,11 @@ _TILTED = np.exp(np.outer(_LEVELS, _TILTS))
 
 
 class Shifts(NamedTuple):
-    """Each is [row, set].
+    """Each is [row, set]. ``genes`` counts the set's genes that have a score.
 
-    Attributes
-    ----------
-    genes
-        How many of the set's genes have a score.
-    shift
-        Their mean less that of the others, scaled to have the variance of one independent score.
-    spread
-        The variance of the other genes' scores; at least the 1 that noise gives them.
-    among_drawn
-        The normal quantile of the set's mean among those of random sets of its size.
+    ``shift`` is their mean less that of the others, scaled to the variance of one independent
+    score. ``spread`` is the variance of the others, or the 1 that noise gives them if that is more.
+    ``among_drawn`` is the normal quantile of the set's mean among those of random sets of its size.
     """
 
     genes: Array
@@ -87,12 +80,8 @@ def set_shifts(scores: Array, members: sparse.csr_array) -> Shifts:
         _quantile_among_drawn(row[kept], total / size, size)
         for row, kept, total, size in zip(scores, present, sums, genes, strict=True)
     ]
-    return Shifts(
-        genes,
-        sums * np.sqrt(count / (genes * others)),
-        np.fmax(spread / (others - 1), 1),
-        np.reshape(among_drawn, genes.shape),
-    )
+    shift, spread = sums * np.sqrt(count / (genes * others)), np.fmax(spread / (others - 1), 1)
+    return Shifts(genes, shift, spread, np.reshape(among_drawn, genes.shape))
 
 
 def _quantile_among_drawn(population: Array, means: Array, sizes: Array) -> Array:

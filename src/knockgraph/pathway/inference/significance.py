@@ -1,6 +1,6 @@
 """Two calibrated tests: whether a pathway matters, and whether its wiring does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -9,15 +9,14 @@ import numpy as np
 
 from knockgraph._runtime.running import Run
 from knockgraph.io.saved_fit import Cell, Significance, TestName
-from knockgraph.pathway.inference.averaging import Held, Model
-from knockgraph.pathway.inference.penalties import Regression
+from knockgraph.pathway.inference.averaging import Model
+from knockgraph.pathway.inference.penalties import covariates_alone
 from knockgraph.pathway.inputs.options import GRID, FitOptions
-from knockgraph.pathway.model.dependence import random_parts
 from knockgraph.pathway.model.design import ModelMatrices, build_design, single_genes
-from knockgraph.pathway.model.estimates import log_sum_exp
-from knockgraph.pathway.model.families import Counted
-from knockgraph.pathway.model.gaussian import GaussianModel, Profile, Responses, fit_gaussian
+from knockgraph.pathway.model.families import Counted, Gaussian
+from knockgraph.pathway.model.gaussian import GaussianModel, Profile, Responses
 from knockgraph.pathway.model.matrices import Array, Sparse
+from knockgraph.pathway.model.mixed import log_sum_exp
 from knockgraph.pathway.model.priors import NO_PATHWAY, EffectPrior
 from knockgraph.pathway.model.problem import Problem
 from knockgraph.pathway.model.spectrum import Projection
@@ -30,12 +29,12 @@ MIN_FREEDOM = 5
 SWAPS_PER_EDGE = 10
 
 
-def run_tests(held: Held, options: FitOptions, run: Run) -> tuple[Significance, ...]:
-    resamples, problem = int(options.resamples or RESAMPLES), held.problem
+def run_tests(model: Model, options: FitOptions, run: Run) -> tuple[Significance, ...]:
+    resamples = options.resamples or RESAMPLES
+    is_default = options.model == "average" and options.e is None
     run.report("Testing", 0, 1)
-    fitted = held.model if options.model == "average" and options.e is None else None
-    related = pathway_test(problem, resamples, run, fitted)
-    return related, wiring_test(problem, resamples, options.rewirings, run)
+    related = pathway_test(model.problem, resamples, run, model if is_default else None)
+    return related, wiring_test(model.problem, resamples, options.rewirings, run)
 
 
 def pathway_test(
@@ -48,7 +47,7 @@ def pathway_test(
     binary or count response is the score statistic of one cell.
     """
     pathway, counted = problem.pathway, isinstance(problem.family, Counted)
-    if isinstance(fitted, GaussianModel) and problem.clusters.independent:
+    if isinstance(fitted, GaussianModel) and problem.independent:
         projection = fitted.projection
     else:
         projection = null_model(problem, build_design(problem, random_edges=not counted)).projection
@@ -64,24 +63,18 @@ def pathway_test(
         statistics = np.square(score.z) @ score.spectrum.values
         statistics /= np.maximum(responses.squares, 1e-300)
     else:
-        shares = GRID["e"] if len(pathway.edges) else [0.0]
-        cells = [Cell(rho, a, e) for e in shares for a in GRID["a"] for rho in GRID["rho"]]
-        nothing = Profile(responses, NO_PATHWAY).reml(np.zeros(1))[:, 0]
-        statistics = _evidence(responses, list(map(pathway.prior, cells)), run) - nothing
+        statistics = _evidence(responses, list(map(pathway.prior, pathway.cells(GRID))), run)
+        statistics -= Profile(responses, NO_PATHWAY).reml(np.zeros(1))[:, 0]
     return _result("pathway", "Is it related to the response?", statistics)
 
 
 def null_model(problem: Problem, design: ModelMatrices) -> GaussianModel:
     """The linear model without genes. A binary or count response gives way to its residuals."""
     if isinstance(problem.family, Counted):
-        alone = Regression.of(
-            Projection(replace(design, terms=design.terms[:, :0])), problem.family, 0
-        )
-        fitted = problem.family.mean(alone.columns @ alone.without_genes())
+        fitted = problem.family.mean(problem.fixed @ covariates_alone(problem))
         design = replace(design, y=design.y - fitted)
     # Groups' own gene effects are part of what is tested, so the null has none.
-    null = replace(problem, clusters=replace(problem.clusters, group=None))
-    return _whitened(null, design, NO_PATHWAY)
+    return _linear_model(replace(problem, group=None), design, NO_PATHWAY)
 
 
 def wiring_test(problem: Problem, resamples: int, rewirings: int, run: Run) -> Significance:
@@ -102,7 +95,7 @@ def wiring_test(problem: Problem, resamples: int, rewirings: int, run: Run) -> S
     if len(design.y) - design.fixed.shape[1] < MIN_FREEDOM:
         return untestable
     ridge = pathway.prior(Cell(0, 0, 0))
-    model = _whitened(problem, design, ridge)
+    model = _linear_model(problem, design, ridge)
     projection, fitted = model.projection, model.maximum(ridge)
     rng = np.random.default_rng(run.seeds("wiring test", 1)[0])
     rewired = [Sparse(rewire(pathway.wiring.toarray(), rng)) for _ in range(rewirings)]
@@ -116,8 +109,7 @@ def wiring_test(problem: Problem, resamples: int, rewirings: int, run: Run) -> S
     responses = _responses(projection, simulated, resamples)
     wired = [pathway.prior(Cell(rho, 0, 0)) for rho in WIRED]
     rivals = [pathway.rewired(wiring, rho) for wiring in rewired for rho in WIRED]
-    statistics = _evidence(responses, wired, run)
-    statistics -= _evidence(responses, rivals or [ridge], run)
+    statistics = _evidence(responses, wired, run) - _evidence(responses, rivals or [ridge], run)
     return _result("wiring", question, statistics)
 
 
@@ -137,19 +129,16 @@ def rewire(wiring: Array, rng: np.random.Generator) -> Array:
     return wiring
 
 
-def _whitened(problem: Problem, design: ModelMatrices, prior: EffectPrior) -> GaussianModel:
-    """The linear model under a null. Its residual variance stands for any overdispersion."""
-    named = tuple(factor for factor in problem.clusters.intercepts if factor.column)
-    clusters = replace(problem.clusters, intercepts=named)
-    parts = random_parts(clusters, problem.genes, prior)
-    return fit_gaussian(design, prior, clusters, parts)[0]
+def _linear_model(problem: Problem, design: ModelMatrices, prior: EffectPrior) -> GaussianModel:
+    """Whatever the family. Its residual variance stands for any overdispersion."""
+    named = tuple(factor for factor in problem.intercepts if factor.column)
+    return GaussianModel.fit(replace(problem, family=Gaussian(), intercepts=named), design, prior)
 
 
 def _responses(projection: Projection, draw: Callable[[int], Array], resamples: int) -> Responses:
     """The observed response first, and then the resampled ones."""
     sizes = (min(BATCH, resamples - done) for done in range(0, resamples, BATCH))
-    batches: Iterator[Array] = chain([projection.design.y[:, None]], map(draw, sizes))
-    return Responses(projection, batches)
+    return Responses(projection, chain([projection.design.y[:, None]], map(draw, sizes)))
 
 
 def _evidence(responses: Responses, priors: Sequence[EffectPrior], run: Run) -> Array:

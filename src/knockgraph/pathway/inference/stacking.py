@@ -7,16 +7,17 @@ therefore blend ridge, the average of the additive cells and the average of all,
 predicts samples that are left out (stacking: Yao, Vehtari, Simpson and Gelman 2018).
 """
 
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from scipy.special import softmax
 
 from knockgraph.io.saved_fit import Cell
-from knockgraph.pathway.model.estimates import Average, log_prior, mix_cells
 from knockgraph.pathway.model.families import Family
+from knockgraph.pathway.model.gaussian import GaussianModel
+from knockgraph.pathway.model.generalised import GeneralisedModel
 from knockgraph.pathway.model.matrices import Array
+from knockgraph.pathway.model.mixed import Average, Predictor, log_prior, mix_cells
 
 RIDGE = Cell(0.0, 0.0, 0.0)
 RIDGE_LOGITS = np.arange(-6.0, 9)
@@ -28,21 +29,15 @@ CAUTION = 3.0
 BLENDS = np.array([w for w in product(range(11), repeat=3) if sum(w) == 10]) / 10
 
 
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """Coefficients, and the linear predictor of each left-out sample from the others."""
-
-    mean: Array
-    held_out: Array
-
-
-def stack(
-    family: Family, y: Array, ridge_path: tuple[Array, Array], cells: dict[Cell, Average]
-) -> Predictor:
-    """``y`` is that of the left-out samples. ``ridge_path`` has a row for each of its logits."""
-    ridge = _weighted(family, y, *ridge_path, log_prior(RIDGE_LOGITS))
+def stack(model: GaussianModel | GeneralisedModel, cells: dict[Cell, Average]) -> Predictor:
+    """Priors that the user chose without ridge are just averaged."""
+    whole = mix_cells(cells.values())
+    if RIDGE not in cells:
+        return Predictor(whole.mean, whole.held_out)
+    family, y = model.problem.family, model.projection.design.y[model.projection.left_out]
+    path = model.path(model.problem.pathway.prior(RIDGE), RIDGE_LOGITS)
+    ridge = _weighted(family, y, *path, log_prior(RIDGE_LOGITS))
     additive = mix_cells([average for cell, average in cells.items() if not cell.e])
-    whole = mix_cells(list(cells.values()))
     means = BLENDS @ [ridge.mean, additive.mean, whole.mean]
     held_out = BLENDS @ [ridge.held_out, additive.held_out, whole.held_out]
     return _weighted(family, y, means, held_out, -CAUTION * (BLENDS @ [0, 1, 2]))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,7 +75,12 @@ def codes_of(cells: Sequence[str], levels: Sequence[str]) -> Index:
     return np.array([position.get(fold(cell), -1) for cell in cells], dtype=np.intp)
 
 
-def covariate_columns(covariate: Covariate, column: Column) -> Array:
+def fixed_matrix(covariates: Iterable[Covariate], column: Callable[[str], Column], n: int) -> Array:
+    """The intercept and the covariates of ``n`` samples."""
+    return np.hstack([np.ones((n, 1)), *(_terms(each, column(each.column)) for each in covariates)])
+
+
+def _terms(covariate: Covariate, column: Column) -> Array:
     """A number as it is, or an indicator of each level but the first. Missing values are NaN."""
     if not covariate.levels:
         return column.numbers()[:, None]

@@ -1,9 +1,8 @@
 """A user's options for a fit, checked against each other before any work."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, get_args
 
 from knockgraph._runtime.errors import InputError, choose
@@ -12,7 +11,7 @@ from knockgraph._runtime.running import Run, start_run
 from knockgraph.data.columns.roles import listed
 from knockgraph.data.dataset import Scale
 from knockgraph.io.identifiers import GeneIds
-from knockgraph.io.saved_fit import Cell, ModelName, Residual, SelectionName
+from knockgraph.io.saved_fit import ModelName, Residual, SelectionName
 from knockgraph.io.tables.cells import as_text, fold
 from knockgraph.pathway.model.families import FAMILIES
 from knockgraph.pathway.model.matrices import LAPLACIANS
@@ -21,20 +20,21 @@ GRID = {"rho": (0.0, 0.5, 0.9, 0.99), "a": (0.0, 0.5, 0.95), "e": (0.0, 0.3)}
 SINGLE = {"rho": 0.9, "a": 0.0, "e": 0.0}
 MAX_RESAMPLES = 1_000_000
 
-Shares = float | Sequence[float] | None
-
 
 @dataclass(kw_only=True)
 class FitOptions:
-    """The options of `fit_pathway`, which describes them. Defaults are filled in on creation."""
+    """The options of `fit_pathway`, which describes them.
+
+    Defaults are filled in on creation. ``grid`` then has the values of rho, a and e to fit.
+    """
 
     response: str
     covariates: Sequence[str]
     family: str
-    model: ModelName
-    rho: Shares = None
-    a: Shares = None
-    e: Shares = None
+    model: ModelName = "average"
+    rho: Any = None
+    a: Any = None
+    e: Any = None
     method: str | None = None
     laplacian: str = "normalised"
     event: object = None
@@ -78,10 +78,15 @@ class FitOptions:
             "select": get_args(SelectionName),
         }
         for name, known in choices.items():
-            if getattr(self, name) is not None or name in ("family", "model", "laplacian", "scale"):
+            if getattr(self, name) is not None or name not in ("method", "select"):
                 setattr(self, name, _choice(name, getattr(self, name), known))
         self._check_numbers()
         self._check_combinations()
+        self.grid = {name: self._values(name) for name in GRID}
+        if 1 in self.grid["a"] and self.select in ("lasso", "paths"):
+            raise InputError(
+                "At a = 1 only the response's parents act, so there is nothing to select."
+            )
 
     def _check_numbers(self) -> None:
         for name in ("tests", "overdispersion"):
@@ -89,22 +94,25 @@ class FitOptions:
                 raise InputError(f"{name} is {getattr(self, name)!r}, but must be True or False.")
         for name, least in {"resamples": 19, "folds": 2, "chains": 2, "draws": 20}.items():
             if getattr(self, name) is not None:
-                whole(name, getattr(self, name), least)
-        for name in ("resamples", "draws"):
-            if (getattr(self, name) or 0) > MAX_RESAMPLES:
-                raise InputError(f"{name} is past the limit of {MAX_RESAMPLES:,}.")
+                setattr(self, name, whole(name, getattr(self, name), least))
+                if name in ("resamples", "draws") and getattr(self, name) > MAX_RESAMPLES:
+                    raise InputError(f"{name} is past the limit of {MAX_RESAMPLES:,}.")
         whole("rewirings", self.rewirings)
         if self.penalty is not None:
-            positive("penalty", self.penalty)
+            self.penalty = positive("penalty", self.penalty)
 
     def _check_combinations(self) -> None:
         model, select = self.model, self.select
-        single = model in ("proper", "literal")
-        needs = [
+        _refuse_unmet(
             ("rho", self.rho, model != "literal", "a model other than the literal one"),
             ("a", self.a, model in ("average", "proper"), "the proper model"),
             ("e", self.e, model in ("average", "proper"), "the proper model"),
-            ("ML", self.method == "ML", single, "a proper or literal model"),
+            (
+                "ML",
+                self.method == "ML",
+                model in ("proper", "literal"),
+                "a proper or literal model",
+            ),
             ("REML", self.method == "REML", model != "bayes", "a model other than bayes"),
             ("chains", self.chains, model == "bayes", "the bayes model"),
             ("draws", self.draws, model == "bayes", "the bayes model"),
@@ -117,41 +125,24 @@ class FitOptions:
             ("penalty", self.penalty, select in ("lasso", "paths"), "selection by lasso or paths"),
             (select, select, model != "bayes", "a model other than bayes"),
             (select, select, model != "literal" or select == "bic", "the average or proper model"),
-        ]
-        _refuse_unmet(needs)
-        if any(cell.a == 1 for cell in self.cells()) and select in ("lasso", "paths"):
-            raise InputError(
-                "At a = 1 only the response's parents act, so there is nothing to select."
-            )
+        )
 
     def check_family(self, family: str) -> None:
         """Refuse what does not apply to the family, which only the data may have settled."""
         gaussian, continuous = family == "gaussian", f"a gaussian response, not a {family} one"
         parts = self.residual != "independent" or self.random or self.group or self.overdispersion
         correlated, sampled = self.residual in ("ar1", "compound_symmetry"), self.model == "bayes"
-        needs = [
+        _refuse_unmet(
             (self.residual, correlated, gaussian, continuous),
             ("REML", self.method == "REML", gaussian, continuous),
             ("overdispersion", self.overdispersion, family == "poisson", "a poisson response"),
             ("bayes with random effects", bool(parts) and sampled, gaussian, continuous),
-        ]
-        _refuse_unmet(needs)
-
-    def overdispersed(self, family: str) -> bool:
-        """Whether each count gets a random intercept, as it does in the averaged model."""
-        asked = self.model == "average" if self.overdispersion is None else self.overdispersion
-        return family == "poisson" and asked
+        )
 
     def columns(self) -> list[str]:
         """The columns other than genes, the response first."""
         single = filter(None, (self.subject, self.time, self.group))
         return [self.response, *self.covariates, *self.categorical, *self.random, *single]
-
-    def cells(self, has_edges: bool = True) -> list[Cell]:
-        """The cells to average over, or the one to fit."""
-        rhos, reserved, interacting = map(self._values, GRID)
-        cells = product(interacting if has_edges else [0.0], reserved, rhos)
-        return [Cell(rho, a, e) for e, a, rho in cells]
 
     def _values(self, name: str) -> list[float]:
         given = getattr(self, name)
@@ -172,7 +163,7 @@ class FitOptions:
         return sorted({float(value) for value in values})
 
 
-def _refuse_unmet(needs: Iterable[tuple[object, object, object, str]]) -> None:
+def _refuse_unmet(*needs: tuple[object, object, object, str]) -> None:
     """Each row is an option, its value (None or False if not given), its condition, and words."""
     for name, value, condition, requirement in needs:
         if value is not None and value is not False and not condition:
@@ -186,12 +177,10 @@ def _choice(what: str, given: object, known: Iterable[str]) -> str:
     return by_key.get(key) or choose(f"The {what}", str(given), {w: w for w in by_key.values()})
 
 
-def read_options(
-    seed: int, threads: int | None, given: Mapping[str, Any]
-) -> tuple[FitOptions, Run]:
+def read_options(seed: int, threads: int | None, **given: Any) -> tuple[FitOptions, Run]:
     """Check all the options of a call, and start its run."""
-    running = {name: given[name] for name in ("executor", "progress") if name in given}
-    options = Options({name: value for name, value in given.items() if name not in running})
-    taken = options.take(FitOptions)
+    running = {name: given.pop(name) for name in ("executor", "progress") if name in given}
+    options = Options(given)
+    options.take(FitOptions)
     options.refuse_rest("a pathway fit")
-    return FitOptions(**taken), start_run(seed, threads, **running)
+    return FitOptions(**given), start_run(seed, threads, **running)

@@ -1,8 +1,8 @@
 """Pathways as users give them: graphs or sets of genes, in a list, a folder, a table or a GMT."""
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral
@@ -41,22 +41,26 @@ def read_pathway(source: GraphSource) -> Graph:
             f"limits are {MAX_GENES:,} and {MAX_EDGES:,}. Give one pathway, not a whole database."
         )
     # A learned edge weighs as much as it is likely.
-    edges = (
+    edges = [
         e if e.probability is None else replace(e, weight=e.weight * e.probability)
         for e in graph.edges
-    )
-    graph = replace(graph, edges=tuple(edge for edge in edges if edge.weight))
-    loops = [edge.source for edge in graph.edges if edge.source == edge.target]
-    if not loops:
-        return graph
-    if not (isinstance(source, str | os.PathLike) and suffix_of(source) in EXPORTED):
-        raise InputError(
-            f"The pathway has the self-loop {loops[0]} -> {loops[0]}, which the model cannot "
-            "express. Remove each edge from a gene to itself."
-        )
-    kept = tuple(edge for edge in graph.edges if edge.source != edge.target)
-    note = f"Self-loops mean nothing to the model, and were left out: {listing(loops)}."
-    return replace(graph, edges=kept, notes=(*graph.notes, note))
+    ]
+    notes = graph.notes
+    if loops := [edge.source for edge in edges if edge.weight and edge.source == edge.target]:
+        if not (isinstance(source, str | os.PathLike) and suffix_of(source) in EXPORTED):
+            raise InputError(
+                f"The pathway has the self-loop {loops[0]} -> {loops[0]}, which the model cannot "
+                "express. Remove each edge from a gene to itself."
+            )
+        notes += (f"Self-loops mean nothing to the model, and were left out: {listing(loops)}.",)
+    kept = tuple(edge for edge in edges if edge.weight and edge.source != edge.target)
+    return replace(graph, edges=kept, notes=notes)
+
+
+def response_node(graph: Graph, response: str) -> str | None:
+    """The node that is named like the response, or else Y."""
+    alike = [name for name in graph.nodes if name.casefold() == response.casefold()]
+    return next((name for name in (response, *alike, "Y") if name in graph.nodes), None)
 
 
 def read_one_pathway(source: GraphSource, options: FitOptions) -> Graph:
@@ -70,29 +74,24 @@ def read_one_pathway(source: GraphSource, options: FitOptions) -> Graph:
     return read_pathway(*sets_as_graphs(named, options).values())
 
 
-def sets_as_graphs(named: dict[str, GraphSource], options: FitOptions) -> dict[str, GraphSource]:
+def sets_as_graphs(named: dict[str, Any], options: FitOptions) -> dict[str, GraphSource]:
     """Each set of genes becomes a graph, with the edges that the background has among them."""
-    sets = {
-        name: [
-            gene
-            for gene in dict.fromkeys(map(as_text, genes))
-            if gene not in ("", options.response)
-        ]
-        for name, genes in named.items()
-        if isinstance(genes, list | tuple | set | frozenset | pd.Series | pd.Index | np.ndarray)
-        and len(genes)
-        and all(isinstance(gene, str | Integral) for gene in genes)
-    }
-    # A Python set has no order of its own, and results must not depend on the one that it takes.
-    sets |= {name: sorted(sets[name]) for name in sets if isinstance(named[name], set | frozenset)}
+    sets = {}
+    for name, given in named.items():
+        is_list = isinstance(given, list | tuple | Set | pd.Series | pd.Index | np.ndarray)
+        if is_list and len(given) and all(isinstance(gene, str | Integral) for gene in given):
+            genes = [
+                g for g in dict.fromkeys(map(as_text, given)) if g not in ("", options.response)
+            ]
+            # Results must not depend on the order that a Python set happens to take.
+            sets[name] = sorted(genes) if isinstance(given, Set) else genes
     if options.background is None:
         return named | {name: Graph(tuple(genes), ()) for name, genes in sets.items()}
     if not sets:
         raise InputError("The background supplies the edges of sets of genes, and there are none.")
     background = read_graph(options.background)
-    found = match_genes(
-        chain(*sets.values()), background.nodes, background.aliases, options.gene_ids
-    ).found
+    wanted = chain(*sets.values())
+    found = match_genes(wanted, background.nodes, background.aliases, options.gene_ids).found
     if not found:
         raise InputError(
             f"The background network has none of the sets' genes: it has "
@@ -117,18 +116,14 @@ def name_pathways(graphs: Any) -> dict[str, GraphSource]:
     if isinstance(graphs, Mapping):
         named = [(str(name), source) for name, source in graphs.items()]
     else:
-        sources = enumerate(
-            [graphs] if isinstance(graphs, pd.DataFrame) else one_or_many(graphs), 1
-        )
-        named = [pair for number, source in sources for pair in _named(source, number)]
+        sources = [graphs] if isinstance(graphs, pd.DataFrame) else one_or_many(graphs)
+        named = [pair for k, source in enumerate(sources, 1) for pair in _named(source, k)]
     if not named:
         raise InputError("There are no pathways. Give graph files, or a folder that holds some.")
-    found: dict[str, GraphSource] = {}
-    for name, source in named:
-        if name in found:
-            raise InputError(f"Two pathways are named {name!r}. Rename one of them.")
-        found[name] = source
-    return found
+    [(name, count)] = Counter(name for name, _ in named).most_common(1)
+    if count > 1:
+        raise InputError(f"Two pathways are named {name!r}. Rename one of them.")
+    return dict(named)
 
 
 def _named(source: Any, number: int) -> list[tuple[str, GraphSource]]:
@@ -147,14 +142,11 @@ def _named(source: Any, number: int) -> list[tuple[str, GraphSource]]:
                 raise InputError(f"{place}: the edge has no pathway. Fill in {column!r}.")
             groups = names.groupby(names, sort=False).indices
             columns = list(map(pd.Series, table.cells))
-            return [
-                (name, table_graph(_some_rows(table, columns, rows)))
-                for name, rows in groups.items()
-            ]
+            return [(name, _graph_in(table, columns, rows)) for name, rows in groups.items()]
     name = Path(Path(source).name.removesuffix(".gz")).stem if is_path else f"pathway {number}"
     return [(name, source)]
 
 
-def _some_rows(table: Table, columns: list[pd.Series], rows: Index) -> Table:
+def _graph_in(table: Table, columns: list[pd.Series], rows: Index) -> GraphSource:
     cells = tuple(column.iloc[rows] for column in columns)
-    return replace(table, cells=cells, lines=[table.lines[row] for row in rows])
+    return table_graph(replace(table, cells=cells, lines=[table.lines[row] for row in rows]))

@@ -1,5 +1,6 @@
 """Expression and phenotype as one table of samples, joined by name."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
+from knockgraph.data.dataset import Dataset
 from knockgraph.data.sources.arranging import arrange
 from knockgraph.data.sources.joining import match_rows, naming_columns
 from knockgraph.data.sources.source import Request, Source
+from knockgraph.effects.table import Effects
 from knockgraph.io.identifiers import GeneIds
 from knockgraph.io.tables.cells import fold
 from knockgraph.io.tables.reading import require_column
@@ -43,7 +46,8 @@ class Samples:
         """The tables that have each column."""
         holders = defaultdict(list)
         for source in self.rows:
-            for name in _headings(source):
+            kept = (name for name, words in source.text.items() if words)
+            for name in dict.fromkeys([*kept, *source.numeric, *source.repeated]):
                 holders[name].append(source)
         return dict(holders)
 
@@ -69,15 +73,13 @@ class Samples:
         """A column for each name, from one pass over each table."""
         columns, matrix = list(map(self.column, names)), np.empty((len(names), len(self.names)))
         for source, rows in self.rows.items():
-            if own := {
-                k: column.name for k, column in enumerate(columns) if column.source is source
-            }:
-                matrix[list(own)] = source.numbers_of(list(own.values()))[:, rows]
+            if own := [k for k, column in enumerate(columns) if column.source is source]:
+                matrix[own] = source.numbers_of([columns[k].name for k in own])[:, rows]
         return matrix.T
 
-    def take(self, samples: Index) -> "Samples":
+    def take(self, samples: Index, *notes: str) -> "Samples":
         rows = {source: rows[samples] for source, rows in self.rows.items()}
-        return Samples(rows, tuple(self.names[k] for k in samples), self.notes)
+        return Samples(rows, tuple(self.names[k] for k in samples), self.notes + notes)
 
 
 def read_samples(
@@ -94,31 +96,32 @@ def read_samples(
     inputs = list(data) if isinstance(data, list | tuple) else [data]
     if not inputs:
         raise InputError("There are no data. Give a file, a DataFrame, or a list of them.")
-    request = Request(sample_headings=(), genes=tuple(genes), gene_ids=gene_ids)
-    first, *others = (
-        _opened(item, replace(request, sheet=None if k else sheet), columns)
-        for k, item in enumerate(inputs)
+    request = Request(
+        sample_headings=(), genes=tuple(genes), expected=tuple(columns), gene_ids=gene_ids
     )
+    first = _opened(inputs[0], replace(request, sheet=sheet))
     rows = np.arange(first.n_rows)
     named = (Column(first, name, rows) for name in naming_columns(first))
     cells = (column.text() for column in named if not column.is_numeric())
     names = next((own for own in cells if len(set(own)) == len(own)), map(str, rows + 1))
     samples = Samples({first: rows}, tuple(names), first.notes)
-    for source in others:
-        samples = _join(samples, source, genes)
+    for item in inputs[1:]:
+        samples = _join(samples, _opened(item, request), genes)
     return samples
 
 
-def _headings(source: Source) -> list[str]:
-    kept = (name for name, words in source.text.items() if words)
-    return list(dict.fromkeys([*kept, *source.numeric, *source.repeated]))
+def _opened(item: Any, request: Request) -> Source:
+    """A screen is an `Effects`, the folder that holds one, or a `Dataset` with phenotypes."""
+    from knockgraph.effects.estimation import estimate_effects
+    from knockgraph.effects.reading import read_effects
 
-
-def _opened(item: Any, request: Request, columns: Collection[str]) -> Source:
-    request = replace(request, expected=tuple(columns))
-    if isinstance(getattr(item, "change", None), pd.DataFrame):
+    if isinstance(item, Dataset) and item.phenotypes is not None:
+        item = estimate_effects(item)
+    elif isinstance(item, str | os.PathLike) and Path(item, "change.csv").is_file():
+        item = read_effects(item)
+    if isinstance(item, Effects):
         # The shrunken effects of one perturbation borrow from all others, held-out ones included.
-        table = item.change.rename_axis(index="perturbation")
+        table = _with_phenotypes(item, request.expected).change.rename_axis(index="perturbation")
         source = arrange(table, replace(request, genes_in_rows=False))
         return replace(source, name="The table of effects", scale="log2", notes=(EFFECTS_NOTE,))
     source = arrange(item.to_frame() if isinstance(item, pd.Series) else item, request)
@@ -128,6 +131,23 @@ def _opened(item: Any, request: Request, columns: Collection[str]) -> Source:
     whole, short = str(item), Path(item).name
     notes = tuple(note.replace(whole, short) for note in source.notes)
     return replace(source, name=source.name.replace(whole, short), notes=notes)
+
+
+def _with_phenotypes(effects: Effects, columns: Collection[str]) -> Effects:
+    """With those that ``columns`` names. The others are left out, or they would count as genes."""
+    if not effects.phenotype_columns:
+        return effects
+    wanted = set(map(fold, columns))
+    for name, levels in effects.phenotypes.groupby("phenotype")["level"].unique().items():
+        if fold(name) in wanted and all(levels):
+            raise InputError(
+                f"The phenotype {name!r} has a share for each of its levels. Name one of them: "
+                f"{listing(f'{name}: {level}' for level in levels)}."
+            )
+    named = [name for name in effects.phenotype_columns if fold(name) in wanted]
+    # A network's effects have their phenotypes among the columns already.
+    genes = effects.change.columns.difference(effects.phenotype_columns, sort=False)
+    return effects.select(genes).with_phenotypes().select([*genes, *named])
 
 
 def _join(samples: Samples, source: Source, genes: Collection[str]) -> Samples:
@@ -147,5 +167,5 @@ def _join(samples: Samples, source: Source, genes: Collection[str]) -> Samples:
         notes.append(f"Left out, being absent from {source.name}: samples {listing(absent)}.")
     if spare := Column(source, match.theirs, np.setdiff1d(range(source.n_rows), found)).text():
         notes.append(f"Left out, being absent from {first.name}: samples {listing(spare)}.")
-    joined = Samples(samples.rows | {source: found}, tuple(names), (*samples.notes, *notes))
-    return joined.take(np.flatnonzero(found >= 0))
+    joined = Samples(samples.rows | {source: found}, tuple(names), samples.notes)
+    return joined.take(np.flatnonzero(found >= 0), *notes)

@@ -4,6 +4,6 @@ Three words recur here and in ``inference``:
 
 - a *cell* is one setting of the prior's parameters ρ, a and e, on the grid that is averaged over;
 - the *share* is the pathway's part of the variance, τ / (τ + noise), searched on its logit;
-- the *other variances* are those of random intercepts and correlated residuals. They are estimated
-  once, and then *held* while the cells are compared.
+- the *dependence* among samples is that of random intercepts, groups and correlated residuals. It
+  is estimated once, and then held while the cells are compared.
 """

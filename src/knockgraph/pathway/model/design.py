@@ -1,14 +1,18 @@
-"""The core form to which every variant reduces: y = Xα + Cθ + ε, with θ ~ N(0, τ · prior)."""
+"""The core form to which every variant reduces: y = Xα + Cθ + ε, with θ ~ N(0, τ · prior).
+
+Designs whose fixed effects have no estimate are refused here.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import linprog
 
+from knockgraph._runtime.errors import InputError, listing
 from knockgraph.pathway.model.matrices import Array, Mask, split_spectrum
-from knockgraph.pathway.model.priors import EffectPrior
+from knockgraph.pathway.model.priors import EffectPrior, Pathway
 from knockgraph.pathway.model.problem import Problem, products
-from knockgraph.pathway.model.structure import Pathway
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +82,8 @@ def literal_form(problem: Problem) -> tuple[ModelMatrices, EffectPrior]:
     for number, vector in enumerate(null.T, 1):
         if np.abs(vector).max() > 1e-9:
             sums[f"(null space {number})"] = vector
-    return build_design(problem, fixed_edges=True, fixed_genes=sums), EffectPrior(
-        np.zeros(len(root)), root @ root.T
-    )
+    design = build_design(problem, fixed_edges=True, fixed_genes=sums)
+    return design, EffectPrior(np.zeros(len(root)), root @ root.T)
 
 
 def independent_columns(fixed: Array) -> list[int]:
@@ -96,3 +99,57 @@ def independent_columns(fixed: Array) -> list[int]:
             basis[:, len(kept)] = rest / np.linalg.norm(rest)
             kept.append(j)
     return kept
+
+
+def check_design(problem: Problem, design: ModelMatrices, model: str) -> None:
+    """Refuse fixed effects that leave nothing to estimate."""
+    n, k = design.fixed.shape
+    if model == "literal" and n - k < 2:
+        raise InputError(
+            "The literal model has a fixed effect for each edge, founder and parent, and those "
+            f"use up the {n} samples. Use the default model, which shrinks them."
+        )
+    if model != "literal" and n - k < 3:
+        raise InputError(f"The covariates use up the {n} samples. Use fewer, or merge levels.")
+    if problem.family.name != "gaussian":
+        return refuse_separation(problem, design)
+    basis, centred = np.linalg.qr(design.fixed)[0], design.y - design.y.mean()
+    if np.linalg.norm(centred - basis @ (centred @ basis)) < 1e-9 * np.linalg.norm(centred):
+        raise InputError(
+            f"The response is an exact combination of {listing(design.names[1:])}, so nothing "
+            "is left for the pathway to explain. Leave out what it was computed from."
+        )
+
+
+def refuse_separation(problem: Problem, design: ModelMatrices) -> None:
+    """Refuse fixed effects that have no finite estimate, and name as few columns as will do."""
+    others = design.fixed[:, 1:]
+    columns = np.column_stack([design.fixed[:, 0], (others - others.mean(0)) / others.std(0)])
+    if not others.size or not (used := _separating(columns, problem)).any():
+        return
+    used[0] = True
+    for j in np.flatnonzero(used)[:0:-1][:30]:
+        used[j] = False
+        used[j] = not _separating(columns[:, used], problem).any()
+    names = [design.names[j] for j in np.flatnonzero(used)[1:]]
+    way_out = "Use the default model, which shrinks the genes and interactions."
+    if set(names) <= set(problem.fixed_names):
+        way_out = "Leave that covariate out, merge its rare levels, or make it a random intercept."
+    raise InputError(
+        f"The outcome is separated by {listing(names)}: for some samples the fixed effects "
+        f"predict it without error, so they have no finite estimate. {way_out}"
+    )
+
+
+def _separating(columns: Array, problem: Problem) -> Mask:
+    """The columns of a direction in which the likelihood rises for ever, if there is one."""
+    if problem.family.name == "binomial":
+        free, held = (2 * problem.y - 1)[:, None] * columns, columns[:0]
+    else:
+        free, held = -columns[problem.y == 0], columns[problem.y > 0]
+    found = linprog(
+        -free.sum(axis=0), -free, np.zeros(len(free)), held, np.zeros(len(held)), bounds=(-1, 1)
+    )
+    if not found.success or -found.fun < 1e-6:
+        return np.zeros(columns.shape[1], dtype=bool)
+    return np.abs(found.x) > 1e-9

@@ -1,9 +1,9 @@
 """The distributions of a response, each with its canonical link.
 
 ``noise`` is the variance, on the linear scale, against which the pathway's is a share. ``loglik``
-leaves out −Σ log y!, ``loss`` is each sample's in cross-validation, and ``start`` is the linear
-predictor that fits the mean. A response in whole numbers also has ``third_cumulant``, which is how
-fast its variance changes with the linear predictor, and the distribution function ``at_most``.
+is each sample's, less log y!, and ``loss`` each sample's in cross-validation. ``start`` is the
+linear predictor that fits the mean. A response in whole numbers also has ``third_cumulant``, the
+derivative of its variance in the linear predictor, and the distribution function ``at_most``.
 """
 
 from typing import Final
@@ -24,10 +24,7 @@ class Gaussian:
     def variance(self, mean: Array) -> Array:
         return np.ones_like(mean)
 
-    def loglik(self, y: Array, eta: Array) -> float:
-        return -0.5 * float((y - eta) @ (y - eta))
-
-    def logliks(self, y: Array, eta: Array) -> Array:
+    def loglik(self, y: Array, eta: Array) -> Array:
         return -0.5 * self.loss(y, eta)
 
     def loss(self, y: Array, eta: Array) -> Array:
@@ -50,14 +47,11 @@ class Binomial:
     def third_cumulant(self, mean: Array) -> Array:
         return mean * (1 - mean) * (1 - 2 * mean)
 
-    def loglik(self, y: Array, eta: Array) -> float:
-        return float(self.logliks(y, eta).sum())
-
-    def logliks(self, y: Array, eta: Array) -> Array:
+    def loglik(self, y: Array, eta: Array) -> Array:
         return y * eta - np.maximum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
     def loss(self, y: Array, eta: Array) -> Array:
-        return -self.logliks(y, eta)
+        return -self.loglik(y, eta)
 
     def start(self, y: Array) -> float:
         return float(np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5)))
@@ -78,10 +72,7 @@ class Poisson:
 
     third_cumulant = variance
 
-    def loglik(self, y: Array, eta: Array) -> float:
-        return float(self.logliks(y, eta).sum())
-
-    def logliks(self, y: Array, eta: Array) -> Array:
+    def loglik(self, y: Array, eta: Array) -> Array:
         return y * eta - self.mean(eta)
 
     def loss(self, y: Array, eta: Array) -> Array:

@@ -1,27 +1,30 @@
 """The Gaussian mixed model: after one eigendecomposition, each likelihood is a short sum."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.pathway.model.dependence import Covariance, RandomParts
+from knockgraph.pathway.model.dependence import Dependence, RandomParts
 from knockgraph.pathway.model.design import ModelMatrices
-from knockgraph.pathway.model.estimates import (
+from knockgraph.pathway.model.matrices import Array
+from knockgraph.pathway.model.mixed import (
     Average,
-    Boundary,
     Maximum,
+    MixedModel,
+    Predictor,
     log_prior,
     log_sum_exp,
     maximise,
     mix,
 )
-from knockgraph.pathway.model.matrices import Array
 from knockgraph.pathway.model.priors import NO_PATHWAY, EffectPrior
-from knockgraph.pathway.model.problem import Clusters, Problem
+from knockgraph.pathway.model.problem import Problem
 from knockgraph.pathway.model.spectrum import Projection, Spectrum
 
 MAX_LOGIT = 10.0
@@ -71,14 +74,12 @@ class Profile:
         return self._outside[:, None] + inside
 
     def reml(self, ratios: Array) -> Array:
-        profiled = self._profiled(ratios, self.spectrum.values, self.projection.freedom)
+        profiled = self.profiled(ratios, self.spectrum.values, self.projection.freedom)
         return profiled - 0.5 * self.projection.log_det
 
-    def ml(self, ratios: Array, unprojected: Array) -> Array:
-        return self._profiled(ratios, unprojected, self.projection.n)
-
-    def _profiled(self, ratios: Array, values: Array, count: int) -> Array:
-        log_det = np.log1p(np.outer(values, ratios)).sum(axis=0)
+    def profiled(self, ratios: Array, eigenvalues: Array, count: int) -> Array:
+        """The log-likelihood at σ² = RSS/count."""
+        log_det = np.log1p(np.outer(eigenvalues, ratios)).sum(axis=0)
         return -0.5 * (log_det + count * (1 + np.log(2 * np.pi * self.rss(ratios) / count)))
 
     def log_evidence(self) -> Array:
@@ -116,117 +117,85 @@ class Profile:
         return y[rows] - errors, change / 2
 
 
-class GaussianModel:
-    """A design whose Σ is held. Its methods each take one prior, and cost one decomposition."""
+class GaussianModel(MixedModel):
+    """Fitted by REML, or by maximum likelihood if ``method`` is "ML"."""
 
-    def __init__(self, design: ModelMatrices, covariance: Covariance, method: str = "REML") -> None:
-        self.covariance, self.method = covariance, method
-        self.variances, self.phi = covariance.variances, covariance.phi
-        self.projection = Projection(design.transformed(covariance.whiten))
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.response = Responses(self.projection, [self.projection.design.y[:, None]])
-        self._jacobian = -0.5 * covariance.log_det
 
-    def on(self, design: ModelMatrices, method: str = "REML") -> "GaussianModel":
-        """Another design of the same samples, with the same Σ."""
-        return GaussianModel(design, self.covariance, method)
+    @classmethod
+    def fit(
+        cls, problem: Problem, design: ModelMatrices, prior: EffectPrior, method: str = "REML"
+    ) -> Self:
+        """At the Σ of highest likelihood under one prior."""
+        parts = RandomParts(problem, prior)
+        # Whitening terms that this prior leaves out would be most of each step's cost.
+        genes = design.terms[:, : len(prior.own)]
+        searched = design if prior.edge_variance else replace(design, terms=genes)
+
+        def loglik(parameters: Array) -> float:
+            model = cls(problem, searched, prior, Dependence(parts, parameters), method)
+            return model.loglik(prior)
+
+        parameters, converged = maximise(loglik, len(parts.factors) + bool(problem.correlation))
+        return cls(problem, design, prior, Dependence(parts, parameters), method, converged)
 
     def null(self) -> Average:
-        """The model without the pathway."""
-        return self._mixed(self._profile(NO_PATHWAY), np.array([-np.inf]), np.zeros(1))
+        return self._average(NO_PATHWAY, np.array([-np.inf]), np.zeros(1))
 
-    def averages(self, priors: Sequence[EffectPrior]) -> list[Average]:
-        """Under each prior, the average over the share."""
-        return [self._mixed(self._profile(prior), GRID, LOG_PRIOR) for prior in priors]
+    def averages(self, priors: Iterable[EffectPrior]) -> list[Average]:
+        return [self._average(prior, GRID, LOG_PRIOR) for prior in priors]
 
-    def path(self, prior: EffectPrior, logits: Array) -> tuple[Array, Array]:
-        """At each share, the coefficients and the left-out samples' predictors."""
-        profile = self._profile(prior)
+    def path(self, prior: EffectPrior, logits: Array) -> Predictor:
+        profile = Profile(self.response, prior)
         ratios = profile.ratios(logits)
-        return profile.moments(ratios, 1)[0], profile.leave_one_out(ratios)[0]
-
-    def under(self, problem: Problem, design: ModelMatrices, parts: RandomParts) -> "GaussianModel":
-        """Other samples, with the same parameters of Σ."""
-        return GaussianModel(
-            design, Covariance(problem.clusters, parts, self.covariance.parameters)
-        )
-
-    def _mixed(self, profile: Profile, logits: Array, log_weights: Array) -> Average:
-        log_weights = log_weights + profile.reml(profile.ratios(logits))[0] + self._jacobian
-        used = log_weights > log_weights.max() - NEGLIGIBLE
-        logits, log_weights = logits[used], log_weights[used]
-        ratios = profile.ratios(logits)
-        means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
-        held_out, change = profile.leave_one_out(ratios)
-        at_top, without = 1.0 * (logits > MAX_LOGIT - 0.5), log_weights[:, None] + change
-        return mix(log_weights, means, variances, expit(logits), at_top, held_out, without)
+        return Predictor(profile.moments(ratios, 1)[0], profile.leave_one_out(ratios)[0])
 
     def maximum(self, prior: EffectPrior) -> Maximum:
-        profile = self._profile(prior)
+        profile = Profile(self.response, prior)
         logit, loglik = self._best_logit(profile)
         ratio = profile.ratios(np.array([logit]))
         count = self.projection.freedom if self.method == "REML" else self.projection.n
         [mean], [variance], [sigma2] = profile.moments(ratio, count)
-        boundary: Boundary = None
-        if logit == -np.inf or logit > MAX_LOGIT - 1e-3:
-            boundary = "zero" if logit < 0 else "top"
-        tau = float(ratio[0] * sigma2)
-        return Maximum(mean, variance, loglik, tau, float(sigma2), float(expit(logit)), boundary)
+        tau, on_boundary = float(ratio[0] * sigma2), not -np.inf < logit <= MAX_LOGIT - 1e-3
+        return Maximum(mean, variance, loglik, tau, float(sigma2), float(expit(logit)), on_boundary)
 
     def loglik(self, prior: EffectPrior) -> float:
-        """The maximised log-likelihood alone."""
-        return self._best_logit(self._profile(prior))[1]
+        return self._best_logit(Profile(self.response, prior))[1]
 
-    def predict_parts(self, y: Array, eta: Array) -> list[Array]:
-        return self.covariance.predict_parts(y - eta)
-
-    def _profile(self, prior: EffectPrior) -> Profile:
-        return Profile(self.response, prior)
+    def _average(self, prior: EffectPrior, logits: Array, log_priors: Array) -> Average:
+        profile = Profile(self.response, prior)
+        evidence = (
+            log_priors + profile.reml(profile.ratios(logits))[0] - self.dependence.log_det / 2
+        )
+        used = evidence > evidence.max() - NEGLIGIBLE
+        ratios, shares = profile.ratios(logits[used]), expit(logits[used])
+        means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
+        left_out, at_top = profile.leave_one_out(ratios), logits[used] > MAX_LOGIT - 0.5
+        return mix(Average(means, variances, *left_out, evidence[used], shares, at_top))
 
     def _best_logit(self, profile: Profile) -> tuple[float, float]:
         """Scan the grid, refine its best point by Brent's method, and compare with τ = 0."""
-        unprojected = None if self.method == "REML" else self._unprojected(profile.spectrum)
+        projection, spectrum, likelihood = self.projection, profile.spectrum, profile.reml
+        if self.method == "ML":
+            if len(spectrum.values) >= projection.freedom:
+                raise InputError(
+                    f"The genes can fit these {projection.n} samples exactly, so maximum "
+                    "likelihood has no maximum. Use REML."
+                )
+            whole = Spectrum(Projection(projection.design, project=False), spectrum.prior)
+            likelihood = partial(profile.profiled, eigenvalues=whole.values, count=projection.n)
 
-        def loglik(logits: Array) -> Array:
-            ratios = profile.ratios(np.atleast_1d(logits))
-            values = (
-                profile.reml(ratios) if unprojected is None else profile.ml(ratios, unprojected)
+        def loglik(logits: Any) -> Array:
+            return (
+                likelihood(profile.ratios(np.atleast_1d(logits)))[0] - self.dependence.log_det / 2
             )
-            return values[0] + self._jacobian
 
-        at_zero = float(loglik(np.array([-np.inf]))[0])
-        if not len(profile.spectrum.values):
+        at_zero = float(loglik(-np.inf)[0])
+        if not len(spectrum.values):
             return -np.inf, at_zero
         best = int(loglik(GRID).argmax())
         bounds = GRID[np.clip([best - 1, best + 1], 0, len(GRID) - 1)]
         found = minimize_scalar(lambda t: -loglik(t)[0], bounds=bounds, options={"xatol": 1e-7})
         return (-np.inf, at_zero) if at_zero >= -found.fun - 1e-10 else (found.x, float(-found.fun))
-
-    def _unprojected(self, spectrum: Spectrum) -> Array:
-        if len(spectrum.values) >= self.projection.freedom:
-            raise InputError(
-                f"The genes can fit these {self.projection.n} samples exactly, so maximum "
-                "likelihood has no maximum. Use REML."
-            )
-        return Spectrum(Projection(self.projection.design, project=False), spectrum.prior).values
-
-
-def fit_gaussian(
-    design: ModelMatrices,
-    prior: EffectPrior,
-    clusters: Clusters,
-    parts: RandomParts,
-    method: str = "REML",
-) -> tuple[GaussianModel, bool]:
-    """The model at the Σ of highest likelihood under one prior, and whether that was found."""
-    # Whitening terms that this prior leaves out would be most of each step's cost.
-    genes = design.terms[:, : len(prior.own)]
-    searched = design if prior.edge_variance else replace(design, terms=genes)
-
-    def loglik(parameters: Array) -> float:
-        return GaussianModel(searched, Covariance(clusters, parts, parameters), method).loglik(
-            prior
-        )
-
-    start = np.full(len(parts.factors) + (clusters.correlation is not None), 0.3)
-    parameters, converged = maximise(loglik, start)
-    return GaussianModel(design, Covariance(clusters, parts, parameters), method), converged

@@ -1,25 +1,26 @@
 """The mixed model of a binary or count response, by Laplace's approximation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from knockgraph.pathway.model.dependence import RandomParts
+from knockgraph.pathway.model.dependence import Dependence, RandomParts
 from knockgraph.pathway.model.design import ModelMatrices
-from knockgraph.pathway.model.estimates import (
+from knockgraph.pathway.model.laplace import WIDE, Mode, Penalised
+from knockgraph.pathway.model.matrices import Array
+from knockgraph.pathway.model.mixed import (
     Average,
-    Boundary,
     Maximum,
+    MixedModel,
+    Predictor,
     log_prior,
     log_sum_exp,
     maximise,
-    maximise_sd,
     mix,
 )
-from knockgraph.pathway.model.families import Counted
-from knockgraph.pathway.model.laplace import Mode, Penalised
-from knockgraph.pathway.model.matrices import Array
 from knockgraph.pathway.model.priors import NO_PATHWAY, EffectPrior
 from knockgraph.pathway.model.problem import Problem
 from knockgraph.pathway.model.spectrum import Projection, whitened_terms
@@ -36,42 +37,30 @@ NEGLIGIBLE = 5.0
 MAX_ODDS = 150.0
 """A variance this many times the noise means separation, where Laplace's approximation fails."""
 
-WIDE = 1e6
-"""The prior variance of a fixed effect's contribution to the linear predictor."""
-
 
 class _Likelihood:
-    """One prior's columns, in the order: the pathway's, other blocks, X."""
+    """One prior's columns, in the order: the pathway's, the other random parts', X."""
 
-    def __init__(
-        self, model: "GeneralisedModel", projection: Projection, prior: EffectPrior
-    ) -> None:
-        self.model, self.projection, parts = model, projection, model.parts
+    def __init__(self, model: MixedModel, projection: Projection, prior: EffectPrior) -> None:
+        self.problem, self.dependence, self.projection = model.problem, model.dependence, projection
         terms, directions = whitened_terms(projection, prior)
-        self.columns = np.hstack([terms, *parts.blocks, projection.basis])
-        self.unit = model.family.noise / (float(np.square(terms).sum()) / projection.freedom or 1.0)
-        self._rank, self._levels = (
-            terms.shape[1],
-            len(parts.absorbed.levels) if parts.absorbed else 0,
-        )
-        loadings, fixed = projection.coefficients(directions), projection.fixed_loadings
-        others = np.zeros((len(fixed), sum(block.shape[1] for block in parts.blocks)))
-        self._loadings = np.hstack([loadings, others, fixed])
+        others, fixed = model.dependence.parts.columns, projection.fixed_loadings
+        self.columns, self._rank = np.hstack([terms, others, projection.basis]), terms.shape[1]
+        signal = float(np.square(terms).sum()) / projection.freedom
+        self.unit = model.problem.family.noise / (signal or 1.0)
+        loadings = projection.coefficients(directions)
+        self._loadings = np.hstack([loadings, np.zeros((len(fixed), others.shape[1])), fixed])
         self._unseen = projection.unseen(prior, loadings)
+        self.start = np.zeros(self.columns.shape[1] + model.dependence.parts.n_absorbed)
+        intercept = model.problem.family.start(model.problem.y) * projection.basis.sum(axis=0)
+        self.start[self._rank + others.shape[1] : self.columns.shape[1]] = intercept
 
-    def at(self, odds: float, variances: Array | None = None) -> Penalised:
+    def at(self, odds: float) -> Penalised:
         """The model in which the pathway's variance is ``odds`` times the noise."""
-        model, (n, k) = self.model, self.projection.basis.shape
-        kappa, per_column = model.parts.split(model.variances if variances is None else variances)
-        parts = odds * self.unit, per_column, WIDE * n, kappa
-        prior = np.concatenate(
-            list(map(np.full, (self._rank, len(per_column), k, self._levels), parts))
-        )
-        return Penalised(model.family, model.design.y, self.columns, prior, k, model.parts.absorbed)
-
-    def start(self) -> Array:
-        mean = self.model.family.start(self.model.design.y) * self.projection.basis.sum(axis=0)
-        return np.r_[np.zeros(self.columns.shape[1] - len(mean)), mean, np.zeros(self._levels)]
+        problem, others, (n, k) = self.problem, self.dependence, self.projection.basis.shape
+        pathway, fixed = np.full(self._rank, odds * self.unit), np.full(k, WIDE * n)
+        prior = np.concatenate([pathway, others.of_columns, fixed, others.of_levels])
+        return Penalised(problem.family, problem.y, self.columns, prior, k, others.parts.absorbed)
 
     def mean(self, mode: Mode) -> Array:
         return self._loadings @ mode.effects[: self.columns.shape[1]]
@@ -87,20 +76,13 @@ class _Likelihood:
         mode = penalised.mode(start, tolerance=1e-4)
         return penalised.log_integral(mode, over_fixed=True) - self.projection.log_det / 2, mode
 
-    def mixed(self, logits: Array, log_weights: Array, modes: list[Mode]) -> Average:
-        rows = [
-            (
-                *self.moments(mode, odds),
-                *self.at(odds).leave_one_out(mode, self.projection.left_out),
-            )
-            for odds, mode in zip(np.exp(logits), modes, strict=True)
-        ]
-        means, variances, held_out, change = map(np.array, zip(*rows, strict=True))
-        at_top, without = (logits > HIGHEST - 0.5).astype(float), log_weights[:, None] + change
-        converged = all(mode.converged for mode in modes)
-        return mix(
-            log_weights, means, variances, expit(logits), at_top, held_out, without, converged
-        )
+    def mixed(self, logits: Array, evidence: Array, modes: list[Mode]) -> Average:
+        rows, left_out = [], self.projection.left_out
+        for odds, mode in zip(np.exp(logits), modes, strict=True):
+            rows.append((*self.moments(mode, odds), *self.at(odds).leave_one_out(mode, left_out)))
+        means, variances, held_out, gain = map(np.array, zip(*rows, strict=True))
+        ends = expit(logits), logits > HIGHEST - 0.5, [mode.converged for mode in modes]
+        return mix(Average(means, variances, held_out, gain, evidence, *ends))
 
 
 class _Scan:
@@ -118,42 +100,30 @@ class _Scan:
         stride, self.centre = FINEST, FINEST * round(self.centre / FINEST)
         logit, logliks, modes = GRID[self.centre], np.full(len(GRID), -np.inf), {}
         start = (
-            likelihood.start() if self.eta is None else likelihood.at(np.exp(logit)).near(self.eta)
+            likelihood.start if self.eta is None else likelihood.at(np.exp(logit)).near(self.eta)
         )
         logliks[self.centre], modes[self.centre] = likelihood.evidence(logit, start)
         while True:
             prior = np.full(len(GRID), -np.inf)
             prior[::stride] = log_prior(GRID[::stride])
-            for step in stride, -stride:
-                self._walk(likelihood, step, prior, logliks, modes)
-            log_weights = logliks + prior
-            self.centre, total = int(log_weights.argmax()), float(log_sum_exp(log_weights))
-            points = 1 / np.exp(2 * (log_weights - total)).sum()
-            peak = _peak(log_weights[::stride])
-            if stride == 1 or points >= 2.5 or peak < self.best - NEGLIGIBLE:
+            # Walk each way from the centre, until the next point's weight would be negligible.
+            for step, end in (stride, len(GRID)), (-stride, -1):
+                for j in range(self.centre + step, end, step):
+                    if j not in modes:
+                        logliks[j], modes[j] = likelihood.evidence(GRID[j], modes[j - step])
+                    logs = logliks + prior
+                    fall = logs[j - step] - logs[j]
+                    if fall > 0 and logs[j] - fall < max(self.best, logs.max()) - NEGLIGIBLE:
+                        break
+            self.centre, total = int(logs.argmax()), float(log_sum_exp(logs))
+            points = 1 / np.exp(2 * (logs - total)).sum()
+            if stride == 1 or points >= 2.5 or _peak(logs[::stride]) < self.best - NEGLIGIBLE:
                 break
             stride //= 2
-        self.best, self.eta = max(self.best, log_weights.max()), modes[self.centre].eta
-        used = np.flatnonzero(log_weights >= min(self.best - NEGLIGIBLE, log_weights.max()))
-        log_weights += total - log_sum_exp(log_weights[used])
-        return likelihood.mixed(GRID[used], log_weights[used], [modes[j] for j in used.tolist()])
-
-    def _walk(
-        self,
-        likelihood: _Likelihood,
-        step: int,
-        prior: Array,
-        logliks: Array,
-        modes: dict[int, Mode],
-    ) -> None:
-        """Away from the centre, until the weights fall so that the next would be negligible."""
-        for j in range(self.centre + step, len(GRID) if step > 0 else -1, step):
-            if j not in modes:
-                logliks[j], modes[j] = likelihood.evidence(GRID[j], modes[j - step])
-            log_weights = logliks + prior
-            fall = log_weights[j - step] - log_weights[j]
-            if fall > 0 and log_weights[j] - fall < max(self.best, log_weights.max()) - NEGLIGIBLE:
-                return
+        self.best, self.eta = max(self.best, logs.max()), modes[self.centre].eta
+        used = np.flatnonzero(logs >= min(self.best - NEGLIGIBLE, logs.max()))
+        logs += total - log_sum_exp(logs[used])
+        return likelihood.mixed(GRID[used], logs[used], [modes[j] for j in used.tolist()])
 
 
 def _peak(heights: Array) -> float:
@@ -165,112 +135,77 @@ def _peak(heights: Array) -> float:
     return float(heights[j] + (left - right) ** 2 / (8 * (left + right) + 1e-300))
 
 
-class GeneralisedModel:
-    """A design whose other variances are held. Its methods each take one prior."""
+class GeneralisedModel(MixedModel):
+    """Fitted as by lme4's glmer, whatever the ``method``."""
 
-    phi = None
-
-    def __init__(
-        self, design: ModelMatrices, family: Counted, parts: RandomParts, variances: Array
-    ) -> None:
-        self.design, self.family, self.parts, self.variances = design, family, parts, variances
-        self.projection = Projection(design)
-
-    def on(self, design: ModelMatrices, method: str = "") -> "GeneralisedModel":
-        """Another design of the same samples, with the same variances. There is one method."""
-        return GeneralisedModel(design, self.family, self.parts, self.variances)
+    @classmethod
+    def fit(cls, problem: Problem, design: ModelMatrices, prior: EffectPrior) -> Self:
+        """At the variances of highest likelihood under one prior."""
+        parts = RandomParts(problem, prior)
+        model = cls(problem, design, prior, Dependence(parts, np.zeros(len(parts.factors))))
+        if parts.factors:
+            maximum, model.dependence = model._search(prior, hold=False)
+            model.converged = maximum.converged
+        return model
 
     def null(self) -> Average:
-        """The model without the pathway."""
         likelihood = _Likelihood(self, self.projection, NO_PATHWAY)
-        log_evidence, mode = likelihood.evidence(-np.inf, likelihood.start())
+        log_evidence, mode = likelihood.evidence(-np.inf, likelihood.start)
         return likelihood.mixed(np.array([-np.inf]), np.array([log_evidence]), [mode])
 
-    def averages(self, priors: Sequence[EffectPrior]) -> list[Average]:
-        """Under each prior, the average over the share."""
+    def averages(self, priors: Iterable[EffectPrior]) -> list[Average]:
         scan = _Scan()
         return [scan.average(_Likelihood(self, self.projection, prior)) for prior in priors]
 
-    def path(self, prior: EffectPrior, logits: Array) -> tuple[Array, Array]:
-        """At each share, the coefficients and the left-out samples' predictors."""
+    def path(self, prior: EffectPrior, logits: Array) -> Predictor:
         likelihood, means, held_out = _Likelihood(self, self.projection, prior), [], []
-        last: Array | Mode = likelihood.start()
-        for odds in np.exp(logits):
-            penalised = likelihood.at(odds)
+        last: Array | Mode = likelihood.start
+        for penalised in map(likelihood.at, np.exp(logits)):
             last = penalised.mode(last, tolerance=1e-4)
             means.append(likelihood.mean(last))
             held_out.append(penalised.leave_one_out(last, self.projection.left_out)[0])
-        return np.array(means), np.array(held_out)
-
-    def under(
-        self, problem: Problem, design: ModelMatrices, parts: RandomParts
-    ) -> "GeneralisedModel":
-        """Other samples, with the same variances."""
-        return GeneralisedModel(design, self.family, parts, self.variances)
+        return Predictor(np.array(means), np.array(held_out))
 
     def maximum(self, prior: EffectPrior) -> Maximum:
-        return self.search(prior, hold=True)[0]
+        return self._search(prior, hold=True)[0]
 
     def loglik(self, prior: EffectPrior) -> float:
         return self.maximum(prior).loglik
 
-    def search(self, prior: EffectPrior, hold: bool) -> tuple[Maximum, Array]:
-        """Maximise over τ, the fixed effects and, unless held, the other variances, as glmer."""
+    def _search(self, prior: EffectPrior, hold: bool) -> tuple[Maximum, Dependence]:
+        """Maximise over τ, the fixed effects and, unless they are held, the other variances."""
         likelihood = _Likelihood(self, Projection(self.design, project=False), prior)
-        last: Mode | None = None
-        last_sds = np.zeros(0)
+        largest, last_sds = np.sqrt(MAX_ODDS), np.full(1, np.nan)
+        mode: Any = None
 
-        def unpack(sds: Array) -> tuple[float, Array]:
-            squares = np.minimum(sds**2, MAX_ODDS)
-            return float(squares[0]), self.variances if hold else squares[1:]
-
-        def evaluate(sds: Array) -> tuple[float, Mode]:
-            nonlocal last, last_sds
-            penalised = likelihood.at(*unpack(sds))
+        def loglik(sds: Array) -> float:
+            nonlocal mode, last_sds
+            capped = np.minimum(np.abs(sds), largest)
+            if not hold:
+                likelihood.dependence = Dependence(self.dependence.parts, capped[1:])
+            penalised = likelihood.at(capped[0] ** 2)
             # The last mode is a bad start where a variance has changed much, as it does to zero.
-            close = last is not None and np.allclose(sds**2, last_sds**2, rtol=0.75, atol=0)
-            mode = penalised.best_fixed_effects(
-                self.family, last if last and close else likelihood.start()
-            )
-            last, last_sds = mode, sds.copy()
-            return penalised.log_integral(mode, over_fixed=False), mode
+            close = np.allclose(sds**2, last_sds**2, rtol=0.75, atol=0)
+            mode = penalised.best_fixed_effects(mode if close else likelihood.start)
+            last_sds = sds.copy()
+            return penalised.log_integral(mode, over_fixed=False)
 
-        def height(sds: Array) -> float:
-            return evaluate(sds)[0]
-
-        if hold:
-            sds, converged = maximise_sd(height, np.sqrt(MAX_ODDS + 1e-9))
-        else:
-            sds, converged = maximise(height, np.full(1 + len(self.variances), 0.3))
-        (loglik, mode), (odds, variances) = evaluate(sds), unpack(sds)
-        tau = odds * likelihood.unit
-        boundary: Boundary = None
-        if odds == 0 or odds >= MAX_ODDS:
-            boundary = "top" if odds else "zero"
-        moments = likelihood.moments(mode, odds)
-        share, converged = odds / (1 + odds), converged and mode.converged
-        return Maximum(*moments, float(loglik), tau, 1.0, share, boundary, converged), variances
-
-    def predict_parts(self, y: Array, eta: Array) -> list[Array]:
-        """The mode of each other random part, given the rest of the linear predictor."""
-        absorbed, blocks = self.parts.absorbed, self.parts.blocks
-        kappa, per_column = self.parts.split(self.variances)
-        variances = np.r_[per_column, [kappa] * (len(absorbed.levels) if absorbed else 0)]
-        columns = np.hstack([np.zeros((len(y), 0)), *blocks])
-        penalised = Penalised(self.family, y, columns, variances, 0, absorbed, eta)
-        effects = penalised.mode(np.zeros(len(variances))).effects
-        *of_blocks, of_levels = np.split(
-            effects, np.cumsum([b.shape[1] for b in blocks], dtype=int)
-        )
-        return [of_levels, *of_blocks] if absorbed else of_blocks
+        count = 1 + len(self.dependence.variances)
+        sds, converged = _maximise_sd(loglik, largest) if hold else maximise(loglik, count)
+        best, sd = float(loglik(sds)), float(min(abs(sds[0]), largest))
+        mean, variance = likelihood.moments(mode, sd**2)
+        tau, share, on_boundary = sd**2 * likelihood.unit, sd**2 / (1 + sd**2), sd in (0, largest)
+        converged = converged and mode.converged
+        maximum = Maximum(mean, variance, best, tau, 1.0, share, on_boundary, converged)
+        return maximum, likelihood.dependence
 
 
-def fit_generalised(
-    design: ModelMatrices, prior: EffectPrior, family: Counted, parts: RandomParts
-) -> tuple[GeneralisedModel, bool]:
-    """The model at the other variances of highest likelihood, and whether those were found."""
-    model = GeneralisedModel(design, family, parts, np.zeros(len(parts.factors)))
-    if not parts.factors:
-        return model, True
-    maximum, variances = model.search(prior, hold=False)
-    return GeneralisedModel(design, family, parts, variances), maximum.converged
+def _maximise_sd(loglik: Callable[[Array], float], largest: float) -> tuple[Array, bool]:
+    """As `maximise`, for one standard deviation sinh(x) / 10, in a third of the steps."""
+    top = np.arcsinh(10 * largest)
+    found = minimize_scalar(
+        lambda x: -loglik(np.sinh([x]) / 10), bounds=(0, top), options={"xatol": 2e-4}
+    )
+    end = np.array([0.0 if found.x < top - 0.01 else largest])
+    at_end = loglik(end) >= -found.fun - 1e-7
+    return end if at_end else np.sinh([found.x]) / 10, bool(found.success)

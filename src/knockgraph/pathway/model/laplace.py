@@ -1,6 +1,7 @@
-"""The mode of a penalised binomial or Poisson likelihood, and Laplace's integral around it."""
+"""The mode of a penalised likelihood, and Laplace's integral around it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
@@ -12,35 +13,28 @@ from knockgraph.pathway.model.problem import Factor
 
 MAX_STEPS, MAX_TILTS = 200, 50
 LEAST_VARIANCE = 1e-14
+WIDE = 1e6
+"""The prior variance of a fixed effect's contribution to the linear predictor."""
 
 
-@dataclass(frozen=True, eq=False)
 class Curvature:
     """Minus the Hessian of the log posterior.
 
-    Attributes
-    ----------
-    information, factor
-        That of the columns once the levels are integrated out: without their own prior, and with
-        it as a Cholesky factor.
-    level_variances, level_slopes
-        Each level's variance given the columns' effects, and its regression on them.
+    ``information`` is the columns' once the levels are integrated out, and ``factor`` its Cholesky
+    factor once their prior ``precision`` is added. Each level has a variance given the columns'
+    effects, and slopes on them.
     """
 
-    information: Array
-    factor: Array
-    level_variances: Array
-    level_slopes: Array
-    _inverse: list[Array] = field(default_factory=list, init=False)
-
-    @classmethod
-    def of(cls, information: Array, precision: Array, *levels: Array) -> "Curvature":
+    def __init__(
+        self, information: Array, precision: Array, variances: Array, slopes: Array
+    ) -> None:
+        self.information, self.level_variances, self.level_slopes = information, variances, slopes
         whole = information.copy()
         whole.flat[:: len(whole) + 1] += precision[: len(whole)]
-        factor, failed = lapack.dpotrf(whole.T, overwrite_a=True)
+        upper, failed = lapack.dpotrf(whole.T, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The curvature is not positive definite.")
-        return cls(information, factor.T, *levels)
+        self.factor, self._inverse = upper.T, None
 
     def solve(self, gradient: Array) -> Array:
         of_columns, of_levels = gradient[: len(self.factor)], gradient[len(self.factor) :]
@@ -51,9 +45,9 @@ class Curvature:
 
     def variances(self, rows: Array) -> Array:
         """The posterior variance of each row's product with the columns' effects."""
-        if not self._inverse:
-            self._inverse.append(lapack.dtrtri(self.factor.T)[0])
-        spread = blas.dtrmm(1.0, self._inverse[0], rows.T, trans_a=True)
+        if self._inverse is None:
+            self._inverse = lapack.dtrtri(self.factor.T)[0]
+        spread = blas.dtrmm(1.0, self._inverse, rows.T, trans_a=True)
         return np.einsum("ij,ij->j", spread, spread)
 
 
@@ -110,13 +104,11 @@ class Penalised:
         precision, curvature = self.precision, None
         if isinstance(start, Mode):
             old, start = start.curvature, start.effects
-            curvature = Curvature.of(
-                old.information, precision, old.level_variances, old.level_slopes
-            )
+            curvature = Curvature(old.information, precision, old.level_variances, old.level_slopes)
 
         def height(effects: Array, eta: Array) -> float:
             penalty = effects @ (0.5 * precision * effects + tilt)
-            return self.family.loglik(self.y, eta) - float(penalty)
+            return float(self.family.loglik(self.y, eta).sum() - penalty)
 
         effects, eta, last = start, self.eta(start), np.inf
         level = height(effects, eta)
@@ -154,7 +146,7 @@ class Penalised:
         information = scaled.T @ scaled
         if self.absorbed:
             information += slopes.T @ (precision[width:, None] * slopes)
-        return Curvature.of(information, precision, variances, slopes)
+        return Curvature(information, precision, variances, slopes)
 
     def log_integral(self, mode: Mode, over_fixed: bool) -> float:
         """Laplace's approximation, over the random effects or over the flat fixed ones too."""
@@ -166,7 +158,7 @@ class Penalised:
         deviance += 2 * np.log(pivots).sum() - np.log(mode.curvature.level_variances).sum()
         deviance -= over_fixed * self.n_fixed * np.log(2 * np.pi)
         deviance += 2 * gammaln(self.y + 1).sum()
-        return self.family.loglik(self.y, mode.eta) - float(deviance) / 2
+        return float(self.family.loglik(self.y, mode.eta).sum() - deviance / 2)
 
     def leave_one_out(self, mode: Mode, rows: Index) -> tuple[Array, Array]:
         """Each sample's predictor from the others, and what its absence adds to their evidence.
@@ -180,7 +172,7 @@ class Penalised:
         kept = np.maximum(1 - self.family.variance(mean) * variances, 1e-12)
         # Nothing predicts the only sample of a covariate's level.
         shift = np.where(kept > 1e-5, variances / kept * (y - mean), 0)
-        return eta - shift, (shift * (y - mean) - np.log(kept)) / 2 - self.family.logliks(y, eta)
+        return eta - shift, (shift * (y - mean) - np.log(kept)) / 2 - self.family.loglik(y, eta)
 
     def _given_levels(self, mode: Mode) -> tuple[Array, Array]:
         """The columns less what the levels take up of them, and each sample's level's variance."""
@@ -189,7 +181,7 @@ class Penalised:
         codes, curvature = self.absorbed.codes, mode.curvature
         return self.columns - curvature.level_slopes[codes], curvature.level_variances[codes]
 
-    def best_fixed_effects(self, family: Counted, start: Array | Mode) -> Mode:
+    def best_fixed_effects(self, start: Array | Mode) -> Mode:
         """The mode at the fixed effects that maximise the integral over the random ones.
 
         The determinant in that integral depends on them. Its gradient tilts the joint mode, so
@@ -201,7 +193,7 @@ class Penalised:
         fixed = slice(width - self.n_fixed, width)
         size, previous = 1.0, None
         for _ in range(MAX_TILTS):
-            change = self._determinant_gradient(family, mode) - tilt[fixed]
+            change = self._determinant_gradient(mode) - tilt[fixed]
             shift = solve_triangular(mode.curvature.factor[fixed, fixed], change, lower=True)
             if previous is not None:
                 # A secant step, since near separation whole steps overshoot and oscillate.
@@ -213,8 +205,8 @@ class Penalised:
                 return mode
         return replace(mode, converged=False)
 
-    def _determinant_gradient(self, family: Counted, mode: Mode) -> Array:
-        r = self.columns.shape[1] - self.n_fixed
+    def _determinant_gradient(self, mode: Mode) -> Array:
+        r, family = self.columns.shape[1] - self.n_fixed, cast(Counted, self.family)
         columns, spread = self._given_levels(mode)
         whitened = solve_triangular(mode.curvature.factor[:r, :r], columns[:, :r].T, lower=True).T
         spread = spread + np.square(whitened).sum(axis=1)

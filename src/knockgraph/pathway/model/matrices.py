@@ -72,15 +72,10 @@ def normalised(weights: Sparse | Array) -> Sparse | Array:
     return weights * scale[:, None] * scale
 
 
-def normalised_laplacian(weights: Sparse) -> Sparse:
-    return Sparse(sparse.eye_array(weights.shape[0]) - normalised(weights))
-
-
-def combinatorial_laplacian(weights: Sparse) -> Sparse:
-    return Sparse(sparse.diags_array(abs(weights).sum(axis=1)) - weights)
-
-
-LAPLACIANS = {"normalised": normalised_laplacian, "combinatorial": combinatorial_laplacian}
+LAPLACIANS = {
+    "normalised": lambda weights: Sparse(sparse.eye_array(weights.shape[0]) - normalised(weights)),
+    "combinatorial": lambda weights: Sparse(sparse.diags_array(abs(weights).sum(axis=1)) - weights),
+}
 
 
 def split_spectrum(laplacian: Array) -> tuple[Array, Array]:

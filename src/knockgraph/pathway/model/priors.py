@@ -1,6 +1,8 @@
-"""The covariance that a pathway gives to the effects of its genes and edges."""
+"""A pathway, and the prior covariance that it gives to the effects of its genes and edges."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +10,19 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
-from knockgraph.pathway.model.matrices import Array, Index, Sparse
+from knockgraph.graph.dag import cycle_among
+from knockgraph.graph.graph import Graph
+from knockgraph.io.saved_fit import Cell, Coefficients
+from knockgraph.pathway.model.matrices import (
+    LAPLACIANS,
+    Array,
+    Index,
+    Mask,
+    Sparse,
+    moral_weights,
+    upstream,
+    weight_matrices,
+)
 
 FEWEST_SPARSE = 500
 """Below this many genes, a dense inverse is the quicker whatever the graph."""
@@ -51,6 +65,108 @@ class EffectPrior:
 
 
 NO_PATHWAY = EffectPrior(np.zeros(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Pathway:
+    """Genes that all lead to the response, which is the last node of both matrices.
+
+    ``parents`` and ``founders`` are fields so that they stay as they were when edges are deleted.
+    Like ``edges``, they refer to the measured genes only. ``kind`` is that of the Laplacian.
+    """
+
+    nodes: tuple[str, ...]
+    directed: Sparse
+    undirected: Sparse
+    measured: Index
+    parents: Mask
+    founders: Mask
+    kind: str
+    _kernels: dict[float, Array] = field(default_factory=dict, init=False)
+    _priors: dict[Cell, EffectPrior] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, graph: Graph, measured: Collection[str], kind: str) -> "Pathway":
+        """From a graph whose last node is the response."""
+        directed, undirected = weight_matrices(graph.nodes, graph.edges)
+        seen = np.array([name in measured for name in graph.nodes[:-1]])
+        parents = directed[:-1, [-1]].toarray()[:, 0] != 0
+        if not parents[seen].any():
+            # What unmeasured parents do shows in the nearest measured genes upstream of them.
+            parents = upstream(directed * ~np.append(seen, False), len(seen))[:-1]
+            parents |= not parents[seen].any()
+        founders = abs(directed).sum(axis=0)[:-1] == 0
+        places = np.flatnonzero(seen)
+        return cls(graph.nodes, directed, undirected, places, parents[seen], founders[seen], kind)
+
+    @cached_property
+    def genes(self) -> list[str]:
+        """The names of the measured genes."""
+        return [self.nodes[k] for k in self.measured]
+
+    @cached_property
+    def edges(self) -> Index:
+        """A row of (source, target) for each directed edge between measured genes."""
+        among = self.directed[self.measured][:, self.measured].sorted_indices()
+        return np.column_stack(among.nonzero()).astype(np.intp)
+
+    @cached_property
+    def wiring(self) -> Sparse:
+        """The moral graph of all genes, measured or not."""
+        return moral_weights(self.directed, self.undirected)[:-1, :-1]
+
+    @cached_property
+    def laplacian(self) -> Sparse:
+        return LAPLACIANS[self.kind](self.wiring)
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        """Every directed edge, as positions in ``nodes``."""
+        return sorted(zip(*(ends.tolist() for ends in self.directed.nonzero()), strict=True))
+
+    def cycle(self) -> list[str]:
+        """The nodes of one cycle, with the first again at the end; none if there is no cycle."""
+        cycle = cycle_among(len(self.nodes), self.pairs)
+        return [self.nodes[node] for node in cycle + cycle[:1]]
+
+    def cells(self, grid: Mapping[str, Sequence[float]]) -> list[Cell]:
+        """Each combination of the values of rho, a and e. Without edges, e is 0."""
+        interacting = grid["e"] if len(self.edges) else [0.0]
+        return [Cell(rho, a, e) for e in interacting for a in grid["a"] for rho in grid["rho"]]
+
+    def prior(self, cell: Cell) -> EffectPrior:
+        """The prior of the proper model. It is made once, so that its decompositions are too."""
+        if cell not in self._priors:
+            rho, a, e = cell.rho, cell.a, cell.e
+            own = a * self.parents / self.parents.mean() + (1 - a) * (rho == 0)
+            if rho and rho not in self._kernels:
+                self._kernels[rho] = smoothing_kernel(self.laplacian, rho, self.measured)
+            per_edge = e * len(self.genes) / max(len(self.edges), 1)
+            smooth = self._kernels.get(rho)
+            self._priors[cell] = EffectPrior((1 - e) * own, smooth, (1 - e) * (1 - a), per_edge)
+        return self._priors[cell]
+
+    def rewired(self, wiring: Sparse, rho: float) -> EffectPrior:
+        """The smooth prior on another moral graph of the same genes."""
+        kernel = smoothing_kernel(LAPLACIANS[self.kind](wiring), rho, self.measured)
+        return EffectPrior(np.zeros(len(kernel)), kernel)
+
+    def without(self, source: int, target: int) -> "Pathway":
+        """The pathway less one edge, between positions in ``nodes``."""
+        directed = self.directed.copy()
+        directed[source, target] = 0
+        directed.eliminate_zeros()
+        return replace(self, directed=directed)
+
+    def named(self, coefficients: Array) -> Coefficients:
+        """Coefficients as a saved fit holds them: of the edges, only those with an effect."""
+        k = len(coefficients) - len(self.genes) - len(self.edges)
+        fixed, genes, edges = map(
+            np.ndarray.tolist, np.split(coefficients, [k, k + len(self.genes)])
+        )
+        pairs = zip(self.edges.tolist(), edges, strict=True)
+        kept = tuple((self.genes[i], self.genes[j], effect) for (i, j), effect in pairs if effect)
+        return Coefficients(tuple(fixed), tuple(genes), kept)
 
 
 def smoothing_kernel(laplacian: Sparse, rho: float, measured: Index) -> Array:

@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from knockgraph.io.saved_fit import Coefficients
 from knockgraph.pathway.model.families import Family
 from knockgraph.pathway.model.matrices import Array, Index
-from knockgraph.pathway.model.structure import Pathway
+from knockgraph.pathway.model.priors import Pathway
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +30,10 @@ class Factor:
 
 
 @dataclass(frozen=True, eq=False)
-class Clusters:
-    """How the samples depend on each other.
+class Problem:
+    """``fixed`` holds the intercept and the covariates; ``expression`` may have missing values.
+
+    The fields that have defaults say how the samples depend on each other.
 
     Attributes
     ----------
@@ -46,6 +47,12 @@ class Clusters:
         The factor whose levels each have gene effects of their own.
     """
 
+    pathway: Pathway
+    expression: Array
+    family: Family
+    y: Array
+    fixed: Array
+    fixed_names: tuple[str, ...]
     subject: Factor | None = None
     correlation: str | None = None
     time: Array | None = None
@@ -58,36 +65,17 @@ class Clusters:
         named = any(factor.column for factor in self.intercepts)
         return not (self.subject or self.group or named)
 
-    def take(self, rows: Index) -> "Clusters":
-        return Clusters(
-            self.subject and self.subject.take(rows),
-            self.correlation,
-            None if self.time is None else self.time[rows],
-            tuple(factor.take(rows) for factor in self.intercepts),
-            self.group and self.group.take(rows),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """``fixed`` holds the intercept and the covariates; ``expression`` may have missing values."""
-
-    pathway: Pathway
-    family: Family
-    y: Array
-    fixed: Array
-    fixed_names: tuple[str, ...]
-    expression: Array
-    clusters: Clusters
-
     def take(self, rows: Index) -> "Problem":
         """Some of the samples, which are then standardised by themselves."""
         return replace(
             self,
+            expression=self.expression[rows],
             y=self.y[rows],
             fixed=self.fixed[rows],
-            expression=self.expression[rows],
-            clusters=self.clusters.take(rows),
+            subject=self.subject and self.subject.take(rows),
+            time=None if self.time is None else self.time[rows],
+            intercepts=tuple(factor.take(rows) for factor in self.intercepts),
+            group=self.group and self.group.take(rows),
         )
 
     @cached_property
@@ -97,6 +85,10 @@ class Problem:
     @cached_property
     def genes(self) -> Array:
         return standardise(self.expression, *self.scaling)
+
+    def eta(self, coefficients: Array) -> Array:
+        """The samples' linear predictor, without the random intercepts and the groups' effects."""
+        return linear_predictor(coefficients, self.fixed, self.genes, self.pathway.edges)
 
 
 def scaling(expression: Array) -> tuple[Array, Array]:
@@ -129,12 +121,3 @@ def linear_predictor(coefficients: Array, fixed: Array, genes: Array, edges: Ind
     """Coefficients always run over the fixed effects, then the genes, then the edges."""
     alpha, beta, delta = np.split(coefficients, np.cumsum([fixed.shape[1], genes.shape[1]]))
     return fixed @ alpha + genes @ beta + products(genes, edges[delta != 0]) @ delta[delta != 0]
-
-
-def named_coefficients(pathway: Pathway, coefficients: Array) -> Coefficients:
-    names = pathway.genes
-    k = len(coefficients) - len(names) - len(pathway.edges)
-    fixed, genes, edges = (part.tolist() for part in np.split(coefficients, [k, k + len(names)]))
-    pairs = zip(pathway.edges.tolist(), edges, strict=True)
-    kept = tuple((names[i], names[j], effect) for (i, j), effect in pairs if effect)
-    return Coefficients(tuple(fixed), tuple(genes), kept)

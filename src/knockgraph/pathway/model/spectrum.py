@@ -93,12 +93,8 @@ class Projection:
 class Spectrum:
     """With RR' the prior, CR = U diag(√d) V'.
 
-    Attributes
-    ----------
-    values
-        d, without those that are zero.
-    scale
-        The variance of the random part, per degree of freedom, at τ = 1.
+    ``values`` are the d that are not zero, and ``scale`` is the variance of the random part, per
+    degree of freedom, at τ = 1.
     """
 
     def __init__(self, projection: Projection, prior: EffectPrior) -> None:

@@ -17,9 +17,7 @@ Sets = dict[str, dict[str, list[str]]]
 
 def best_sets(labels: pd.DataFrame) -> Sets:
     """``labels`` are the significant rows of `enrich`."""
-    sets: Sets = {
-        kind: defaultdict(list) for kind in ("perturbation", "group", "program", "regulon")
-    }
+    sets: Sets = defaultdict(lambda: defaultdict(list))
     for row in labels.groupby(["kind", "name"]).head(MOST_SETS).itertuples():
         way = f" ({row.direction})" if row.direction else ""
         sets[row.kind][row.name].append(f"{row.gene_set}{way}")

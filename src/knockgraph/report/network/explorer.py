@@ -1,25 +1,29 @@
 """Each gene and edge of a network with its evidence, for the panel beside the drawing."""
 
 from collections import defaultdict
+from collections.abc import Container
 from itertools import groupby, zip_longest
 from typing import Any
 
 import pandas as pd
 
+from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.wording import chance, count, knockdown
-from knockgraph.effects.table import Effects
 from knockgraph.effects.verdicts import changed_mix
 from knockgraph.graph.drawing.looks import Record, graph_record, rounded
 from knockgraph.network.findings import model_of, noun_of
 from knockgraph.network.network import Network
 from knockgraph.network.views.drawing import with_edges
 from knockgraph.network.views.edges import shown_edges
+from knockgraph.network.views.predictions import clearest_changes, unit_of
 from knockgraph.report.network.annotations import Sets
-from knockgraph.report.network.observations import Observations, called_changes
-from knockgraph.report.network.predictions import untried_knockdowns
+from knockgraph.report.network.observations import Observations
 
 LEAST_PROBABILITY = 0.05
 MOST_UNREPORTED = 3000
+MOST_CHANGES, MOST_PREDICTED = 10, 30
+MOST_ENTRIES = 80_000
+"""Of predictions times nodes."""
 REFERENCE = {
     "known": "The reference network has this edge.",
     "opposite": "The reference network has this edge with the opposite sign.",
@@ -37,20 +41,30 @@ def page_edges(network: Network) -> pd.DataFrame:
     return shown.head(len(network.reported) + MOST_UNREPORTED).reset_index(drop=True)
 
 
-def explorer_data(network: Network, edges: pd.DataFrame, calls: pd.DataFrame, sets: Sets) -> Record:
-    """The graph of the `page_edges`, in their order, with all that the panel says."""
-    graph = graph_record(with_edges(network.diagram(), edges))
-    suffix, model = " (mean of the contexts)" * bool(network.contexts), model_of(network)
-    observations = Observations(network.evidence, calls, suffix=suffix)
-    observed, experiments = observations.by_node(), _experiments(network, observations, sets)
-    _add_contexts(network, observed, experiments)
-    rivals = one_of_these(network)
+def explorer_data(
+    network: Network, edges: pd.DataFrame, rivals: pd.DataFrame, sets: Sets
+) -> Record:
+    """The graph of the `page_edges`, in their order, with all that the panel says.
+
+    ``rivals`` is the table of `one_of_these`.
+    """
+    graph, effects = graph_record(with_edges(network.diagram(), edges)), network.evidence.effects
+    model, observations, contexts = model_of(network), Observations(effects), []
+    experiments = list(observations.experiments(" (mean of the contexts)" * bool(network.contexts)))
+    mix = changed_mix(effects.phenotypes) if len(effects.phenotypes) else {}
+    for label, experiment in zip(effects.change.index, experiments, strict=True):
+        experiment.update(sets=sets["perturbation"].get(label, []), mix=mix.get(label, ""))
+    for name, own in network.contexts.items():
+        contexts.append(Observations(own.evidence.effects, first=len(experiments)))
+        experiments += contexts[-1].experiments(f" @ {name}")
+    observed = observations.by_node(contexts)
+    targets = dict(zip(effects.change.index, observations.targets, strict=True))
     extras: dict[str, Record] = {
-        "guides": _guides(network.evidence.effects),
+        "guides": _guides(effects.guides, targets),
         "sets": sets["regulon"],
         "rivals": rivals.groupby("target")["text"].agg(" ".join).to_dict(),
-        "memberships": _memberships(network),
-        "prediction": untried_knockdowns(network, observations.rows) if model == "dag" else {},
+        "memberships": _memberships(network, targets),
+        "prediction": _untried_knockdowns(network, observations.rows) if model == "dag" else {},
     }
     base = network.model.scale.log_base
     unit = "unit" if not base else "doubling" if base == 2 else "log unit"
@@ -58,12 +72,10 @@ def explorer_data(network: Network, edges: pd.DataFrame, calls: pd.DataFrame, se
         name = node["name"]
         node.update(observed.get(name, {}), unit="level" if states else unit)
         node.update({key: found[name] for key, found in extras.items() if name in found})
-    doubts = {
-        (source, row.target): row.text for row in rivals.itertuples() for source in row.sources
-    }
+    doubts = {(s, row.target): row.text for row in rivals.itertuples() for s in row.sources}
     probabilities = network.posterior.probabilities
-    for row in edges.sort_values("source", kind="stable").itertuples():
-        edge = graph["edges"][row.Index]
+    for edge, row in zip(graph["edges"], edges.itertuples(), strict=True):
+        indirect = row.support == "indirect"
         edge.update(
             adjacency=rounded(row.adjacency),
             forward=rounded(row.probability),
@@ -77,15 +89,13 @@ def explorer_data(network: Network, edges: pd.DataFrame, calls: pd.DataFrame, se
             remarks=_remarks(row, doubts),
             responses=observations.of(row.target, under=row.source),
             reverse_responses=observations.of(row.source, under=row.target),
-            together=observations.of_both(row.source, row.target, row.effect)
-            if row.support == "indirect"
-            else [],
+            together=observations.of_both(row.source, row.target, row.effect) if indirect else [],
         )
     return graph | {
         "model": model,
         "noun": noun_of(network),
         "measure": "frequency" if network.posterior.method == "bootstrap" else "probability",
-        "unit": network.evidence.effects.unit,
+        "unit": effects.unit,
         "replication": REPLICATION,
         "experiments": experiments,
     }
@@ -103,30 +113,6 @@ def one_of_these(network: Network) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["target", "sources", "shares", "text"])
 
 
-def _experiments(network: Network, observations: Observations, sets: Sets) -> list[Record]:
-    """With each one's gene sets, and how it changed the mix of cell states."""
-    phenotypes = network.evidence.effects.phenotypes
-    mix = changed_mix(phenotypes) if len(phenotypes) else {}
-    return [
-        found | {"sets": sets["perturbation"].get(label, []), "mix": mix.get(label, "")}
-        for label, found in zip(
-            network.evidence.conditions, observations.experiments(), strict=True
-        )
-    ]
-
-
-def _add_contexts(network: Network, observed: dict[str, Record], experiments: list[Record]) -> None:
-    """After a target's mean over the contexts, list its experiment in each of them."""
-    for context, own in network.contexts.items():
-        calls = called_changes(own.evidence)
-        within = Observations(own.evidence, calls, len(experiments), f" @ {context}")
-        experiments += within.experiments()
-        for name, found in within.by_node().items():
-            if "tried" in found:
-                observed[name]["tried"]["count"] += found["tried"]["count"]
-                observed[name]["tried"]["rows"] += found["tried"]["rows"]
-
-
 def _remarks(edge: Any, doubts: dict[tuple[str, str], str]) -> list[str]:
     """What should give a reader pause, or reassure them."""
     remarks = [REFERENCE[edge.reference]] if hasattr(edge, "reference") else []
@@ -140,39 +126,57 @@ def _remarks(edge: Any, doubts: dict[tuple[str, str], str]) -> list[str]:
     return remarks
 
 
-def _guides(effects: Effects) -> dict[str, list[list[str]]]:
+def _guides(guides: pd.DataFrame, targets: dict[str, set[str]]) -> dict[str, list[list[str]]]:
     """For each target, a line of text for each of its guides."""
-    found: dict[str, list[list[str]]] = defaultdict(list)
-    condition = dict(zip(effects.change.index, effects.conditions, strict=True))
-    for row in effects.guides.itertuples():
-        if len(targets := condition[row.perturbation].targets) == 1:
-            name = (
-                row.guide
-                if row.perturbation == targets[0].name
-                else f"{row.guide} in {row.perturbation}"
-            )
-            found[targets[0].name] += [
+    found = defaultdict(list)
+    for row in guides.itertuples():
+        if len(targets[row.perturbation]) == 1:
+            [target] = targets[row.perturbation]
+            name = row.guide if row.perturbation == target else f"{row.guide} in {row.perturbation}"
+            found[target].append(
                 [name, f"n = {row.cells:,}", knockdown(row.knockdown), row.verdict]
-            ]
+            )
     return found
 
 
-def _memberships(network: Network) -> dict[str, list[tuple[str, str, str]]]:
+def _memberships(network: Network, targets: dict[str, set[str]]) -> dict[str, list[tuple]]:
     """For each node: the id and name of each of its programs and groups, and its part in it."""
-    found: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
-    effects = network.evidence.effects
-    condition = dict(zip(effects.change.index, effects.conditions, strict=True))
-    for row in network.programs.itertuples():
-        program = f"program-{row.program}", f"Program {row.program}"
-        if row.role == "gene":
-            found[row.name] += [(*program, f"it {'rises' if row.weight > 0 else 'falls'} with it")]
-        elif row.name in condition:
-            way = "sets it off" if row.weight > 0 else "turns it down"
-            for target in condition[row.name].targets:
-                found[target.name] += [(*program, f"perturbing {row.name} {way}")]
-    for number, members in effects.groups.groupby("group") if condition else ():
+    found = defaultdict(list)
+    for number, members in network.programs.groupby("program"):
+        program = f"program-{number}", f"Program {number}"
+        rises, falls = (*program, "it rises with it"), (*program, "it falls with it")
+        for role, name, weight in members[["role", "name", "weight"]].to_numpy().tolist():
+            if role == "gene":
+                found[name].append(rises if weight > 0 else falls)
+                continue
+            way = "sets it off" if weight > 0 else "turns it down"
+            for target in targets.get(name, ()):
+                found[target].append((*program, f"perturbing {name} {way}"))
+    for number, members in network.evidence.effects.groups.groupby("group") if targets else ():
         for label in members["perturbation"]:
             part = f"{label} acts like {count(len(members) - 1, 'other perturbation')}"
-            for target in condition[label].targets:
-                found[target.name] += [(f"group-{number}", f"Group {number}", part)]
+            for target in targets[label]:
+                found[target].append((f"group-{number}", f"Group {number}", part))
     return found
+
+
+def _untried_knockdowns(network: Network, tried: Container[str]) -> dict[str, Record]:
+    """Predictions for the nodes with most targets, which the page cannot compute itself."""
+    targets = network.edges.groupby("source")["probability"].sum()
+    ranked = (-targets).reindex(network.nodes, fill_value=0).sort_values(kind="stable")
+    most = min(MOST_ENTRIES // len(ranked), MOST_PREDICTED)
+    if all(network.states) and len(ranked) > most:
+        most = min(most, 5)  # each is an exact inference in every graph
+    untried = [name for name in ranked.index if name not in tried]
+    return {name: _predicted(network, name) for name in untried[:most]}
+
+
+def _predicted(network: Network, name: str) -> Record:
+    try:
+        prediction = network.predict(knockdown=[name], interval=0.9)
+    except InputError as error:
+        return {"refusal": str(error)}
+    others, scale = prediction.drop(index=name, errors="ignore"), network.model.scale
+    clearest = clearest_changes(others[others["downstream"] >= 0.5], scale).head(MOST_CHANGES)
+    changes = [[gene, *map(rounded, values)] for gene, *values, _ in clearest.itertuples()]
+    return {"notes": prediction.attrs["notes"], "unit": unit_of(scale), "changes": changes}

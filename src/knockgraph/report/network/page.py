@@ -22,7 +22,6 @@ from knockgraph.report.network.explorer import (
 )
 from knockgraph.report.network.heat_map import heat_map
 from knockgraph.report.network.methods import network_methods
-from knockgraph.report.network.observations import called_changes
 from knockgraph.report.network.trust import PREDICTORS, answers, error_unit
 from knockgraph.report.page import render
 
@@ -39,10 +38,12 @@ def network_page(
 ) -> str:
     """The whole report."""
     evidence, experiments, edges = network.evidence, network.experiments, page_edges(network)
-    responses = called_changes(evidence)
+    responses, rivals = evidence.total_effects().query("route != 'target'"), one_of_these(network)
     unexplained = responses[responses["route"] == "unexplained"]
     counted = zip(experiments.conditions, experiments.rows_per_condition, strict=True)
-    checks, effects = _checks(network), evidence.effects
+    checks, effects, guides = _checks(network), evidence.effects, evidence.effects.guides
+    by_size = unexplained.sort_values("change", key=abs, ascending=False, kind="stable")
+    checked = [] if network.validation is None else network.validation.columns
     labels = enrichment.labels(network) if labels is None else labels[labels["q_value"] <= FDR]
     sets = best_sets(labels)
     if reference is not None:
@@ -57,15 +58,13 @@ def network_page(
         answers=answers(network),
         heat=heat_map(evidence),
         unit=effects.unit.replace("change, in the table's units", "changes in the table's units"),
-        data=explorer_data(network, edges, responses, sets),
+        data=explorer_data(network, edges, rivals, sets),
         effects=effects,
         phenotypes=called(effects.phenotypes, "change"),
         trends=called(effects.trends, "slope"),
-        cell_numbers=called(effects.cell_numbers(), "change")
-        if len(effects.guides)
-        else pd.DataFrame(),
+        cell_numbers=called(effects.cell_numbers() if len(guides) else guides, "change"),
         notes=list(dict.fromkeys([*network.notes, *effects.notes])),
-        alternatives=one_of_these(network),
+        alternatives=rivals,
         labels=labels,
         sets=sets,
         groups=group_table(network.effects, sets),
@@ -74,18 +73,12 @@ def network_page(
         edges=edges[edges["in_network"]],
         control_rows=sum(rows for condition, rows in counted if not condition.targets),
         checks=checks,
-        guides=_guides(effects.guides, checks["condition"].head(MOST_TARGETS)),
+        guides=_guides(guides, checks["condition"].head(MOST_TARGETS)),
         most_targets=MOST_TARGETS,
         target_of=checks.groupby("condition")["target"].first().to_dict(),
         routes=responses["route"].value_counts().to_dict(),
-        unexplained=unexplained.assign(margin=Z95 * unexplained["se"]).sort_values(
-            "change", key=abs, ascending=False, kind="stable"
-        ),
-        predictors={
-            name: f"#{words}"
-            for name, words in PREDICTORS.items()
-            if network.validation is not None and name in network.validation
-        },
+        unexplained=by_size.assign(margin=Z95 * by_size["se"]),
+        predictors={name: f"#{words}" for name, words in PREDICTORS.items() if name in checked},
         error_unit=error_unit(network),
         context_headings=[f"#{name}" for name in network.contexts],
         suggestions=network.suggest(SUGGESTIONS),
