@@ -58,6 +58,13 @@ def test_a_saved_fit_names_no_sample_or_subject_and_holds_no_outcome(liver, tmp_
     assert not any(part.values for part in kg.load(tmp_path / "fit.json").intercepts)
 
 
+def test_a_subject_that_is_named_in_another_case_is_withheld_too(liver, tmp_path):
+    table = liver.head(60).assign(Owner=lambda table: table["subject"].map("secret {}".format))
+    fit = kg.fit_pathway(table, LIVER, covariates="Owner", subject="owner", residual="independent")
+    fit.save(tmp_path / "fit.json")
+    assert "secret" in fit.summary() and "secret" not in (tmp_path / "fit.json").read_text()
+
+
 def test_a_fit_of_the_first_format_loses_its_samples_only_when_saved_again(tmp_path):
     fit = kg.load(SAVED)
     fit.save(tmp_path / "again.json")

@@ -307,8 +307,8 @@ def anonymised(fit: Record) -> Record:
         return tuple(hidden.get((column, level), level) for level in levels)
 
     def cleared(text: str) -> str:
-        for (column, level), stand_in in hidden.items():
-            text = text.replace(f"{column}[{level}]", f"{column}[{stand_in}]")
+        for (column, level), shown_as in hidden.items():
+            text = text.replace(f"{column}[{level}]", f"{column}[{shown_as}]")
         return re.sub(r": samples ['\"].*", ": some samples.", text)
 
     if groups := fit.groups:

@@ -151,14 +151,14 @@ def _table(
     gene_names = sets.genes.to_numpy(object)
     for row in np.flatnonzero((tests.q <= FDR).any(axis=1)):
         for sign in (1, -1):
-            strength, pull = sign * tests.shift[row], sign * np.nan_to_num(scores[row])
+            strength, score = sign * tests.shift[row], sign * np.nan_to_num(scores[row])
             called = np.flatnonzero((tests.q[row] <= FDR) & (strength > 0))
             ranked = called[np.argsort(-strength[called], kind="stable")]
-            for leader, similar in _collapse(ranked, tests.p[row, ranked], pull, sets):
+            for leader, similar in _collapse(ranked, tests.p[row, ranked], score, sets):
                 shown[row, similar] = False
                 members = sets.genes_of(leader)
-                best = members[np.argsort(-pull[members], kind="stable")[:_MOST_NAMED]]
-                leading = ", ".join(gene_names[best[pull[best] > 0]])
+                best = members[np.argsort(-score[members], kind="stable")[:_MOST_NAMED]]
+                leading = ", ".join(gene_names[best[score[best] > 0]])
                 details[row, leader] = leading, "; ".join(sets.names[similar[:_MOST_NAMED]])
 
     rows = np.repeat(np.arange(len(names)), shown.sum(axis=1))
@@ -179,26 +179,26 @@ def _best_first(shown: Array, p: Array) -> Array:
     return numbers[np.argsort(p[numbers], kind="stable")]
 
 
-def _collapse(ranked: Array, p: Array, pull: Array, sets: GeneSets) -> Iterator[tuple[int, Array]]:
+def _collapse(ranked: Array, p: Array, score: Array, sets: GeneSets) -> Iterator[tuple[int, Array]]:
     """Each set that no stronger one stands for, with the weaker ones that it stands for.
 
-    Those overlap it heavily, or would not stand out without its genes. ``pull`` is each gene's
+    Those overlap it heavily, or would not stand out without its genes. ``score`` is each gene's
     score in the direction of the shifts.
     """
     if not len(ranked):
         return
     members, sizes, z = sets.members[ranked], sets.sizes[ranked], -special.ndtri(p / 2)
     holds = members.T.tocsr()
-    pull = clipped(pull[None])[0]
-    pull -= np.median(pull)
-    total, left = members @ pull, np.ones(len(ranked), bool)
+    score = clipped(score[None])[0]
+    score -= np.median(score)
+    total, left = members @ score, np.ones(len(ranked), bool)
     for place, leader in enumerate(ranked.tolist()):
         if left[place]:
             left[place], genes = False, sets.genes_of(leader)
             shared = holds[genes]
             counts = np.bincount(shared.indices, minlength=len(ranked))
             alike = overlap_heavily(counts, sizes, len(genes))
-            owed = pull[genes] @ shared / total
+            owed = score[genes] @ shared / total
             alike |= (owed >= _LARGE_SHARE) & ((1 - owed) * z < _CONVINCING_Z)
             yield leader, ranked[alike & left]
             left &= ~alike

@@ -123,9 +123,8 @@ def rank_pathways(
     competitors = Competitors(match(usable[next(iter(fits))]).problem, *study.with_other_genes())
     fits = {name: with_competitive_test(fit, competitors) for name, fit in fits.items()}
     table = _table(fits, problems, {name: graph.title for name, graph in usable.items()})
-    return PathwayRanking(
-        study.phenotype.response, table, fits, (*study.notes, *_notes(table, fits))
-    )
+    notes = (*study.notes, *_notes(table, fits))
+    return PathwayRanking(study.phenotype.response, table, fits, notes)
 
 
 def _attempt(step: Any, source: Any) -> Any:

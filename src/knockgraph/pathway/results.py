@@ -38,9 +38,8 @@ def record_fit(
     """Give names to the estimates, and add the other random effects and the residuals."""
     problem, pathway, names = model.problem, model.problem.pathway, model.problem.pathway.genes
     gaussian, mean = problem.family.name == "gaussian", estimate.predictor.mean
-    fixed, genes, edges = np.split(
-        estimate.table, np.cumsum([len(problem.fixed_names), len(names)])
-    )
+    k = len(problem.fixed_names)
+    fixed, genes, edges = np.split(estimate.table, [k, k + len(names)])
     roles = _ROLES[pathway.founders + 2 * pathway.parents].tolist()
     gene_rows = zip(genes.tolist(), names, roles, *np.array(problem.scaling).tolist(), strict=True)
     edge_rows = zip(edges.tolist(), np.array(names, object)[pathway.edges], strict=True)
@@ -48,7 +47,8 @@ def record_fit(
     extra = sum(part.variance for part in intercepts if part.column is None)
     fitted = problem.family.mean(eta + extra / 2)
     residuals = _residuals(problem, eta, estimate.sigma2 if gaussian else extra, run)
-    method = (options.method or "REML") if gaussian else "Laplace ML"
+    of_samples = problem.y.tolist(), fitted.tolist(), residuals.tolist()
+    method = model.method if gaussian else "Laplace ML"
     warnings = (*matched.fields["warnings"], *_warnings(model, fitted), *estimate.warnings)
     fields: dict[str, Any] = matched.fields | estimate.findings | {"warnings": warnings}
     return PathwayFit(
@@ -70,9 +70,7 @@ def record_fit(
         edge_effects=tuple(EdgeEffect(*row, *ends) for row, ends in edge_rows if row[1] > 0),
         intercepts=tuple(intercepts),
         groups=groups,
-        samples=tuple(
-            map(Sample, matched.samples, *np.array([problem.y, fitted, residuals]).tolist())
-        ),
+        samples=tuple(map(Sample, matched.samples, *of_samples)),
         n_samples=len(eta),
         predictor=pathway.named(mean) if options.model == "average" else None,
         sigma2=estimate.sigma2 if gaussian else None,
@@ -86,10 +84,8 @@ def _random_parts(
     """The other random effects, and the linear predictor with all but the overdispersion."""
     problem, factors = model.problem, model.dependence.parts.factors
     intercepts, groups, eta = [], None, problem.eta(coefficients)
-    variances, parts = (
-        (sigma2 * model.dependence.variances).tolist(),
-        model.predict_parts(coefficients),
-    )
+    variances = (sigma2 * model.dependence.variances).tolist()
+    parts = model.predict_parts(coefficients)
     for factor, variance, values in zip(factors, variances, parts, strict=True):
         if factor.column is None:
             intercepts.append(Intercepts(None, variance, {}))
@@ -112,20 +108,16 @@ def _residuals(problem: Problem, eta: Array, variance: float, run: Run) -> Array
     family, y = problem.family, problem.y
     if not isinstance(family, Counted):
         return (y - eta) / np.sqrt(variance)
-    means = family.mean(
-        eta + np.sqrt(variance) * _NORMAL_QUANTILES[:, None] if variance else eta[None]
-    )
+    intercepts = np.sqrt(variance) * _NORMAL_QUANTILES if variance else np.zeros(1)
+    means = family.mean(eta + intercepts[:, None])
     below, upto = (family.at_most(value, means).mean(axis=0) for value in (y - 1, y))
     share = np.random.default_rng(run.seeds("residuals", 1)[0]).random(len(y))
     return ndtri(np.clip(below + share * (upto - below), 1e-15, 1 - 1e-15))
 
 
 def _warnings(model: Model, fitted: Array) -> Iterator[str]:
-    problem, (n, k), factors = (
-        model.problem,
-        model.design.fixed.shape,
-        model.dependence.parts.factors,
-    )
+    problem, factors = model.problem, model.dependence.parts.factors
+    n, k = model.design.fixed.shape
     if 4 * k > n:
         yield f"{k} fixed effects are many for {n} samples, so the estimates are noisy."
     if redundant := [name for name in problem.fixed_names if name not in model.design.names]:

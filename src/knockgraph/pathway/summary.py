@@ -129,14 +129,11 @@ def _interactions(fit: FitRecord, edges: pd.DataFrame) -> Iterator[str]:
 def _tests(fit: FitRecord) -> Iterator[str]:
     yield "Tests:"
     for test in fit.significance:
-        words, resamples = (
-            WORDING[test.test],
-            f" ({test.resamples:,} resamples)" * bool(test.resamples),
-        )
-        answer = (
-            f"not testable: {words.obstacle}" if test.p_value is None else f"p = {test.p_value:.3g}"
-        )
-        yield wrapped(f"{words.question:<38} {answer}{resamples}", " ", " " * 40)
+        answer = f"not testable: {WORDING[test.test].obstacle}"
+        if test.p_value is not None:
+            resamples = f" ({test.resamples:,} resamples)" if test.resamples else ""
+            answer = f"p = {test.p_value:.3g}{resamples}"
+        yield wrapped(f"{WORDING[test.test].question:<38} {answer}", " ", " " * 40)
 
 
 def _cross_validation(fit: FitRecord, losses: pd.DataFrame) -> Iterator[str]:

@@ -10,7 +10,6 @@ from benchmarks.pathway_simulation import LIVER, expression, random_pathway
 from knockgraph.io.saved_fit import Cell
 from knockgraph.pathway.inference.averaging import fit_model
 from knockgraph.pathway.model.design import build_design
-from knockgraph.pathway.model.gaussian import Profile
 from knockgraph.pathway.model.generalised import _Likelihood
 
 
@@ -21,7 +20,7 @@ def test_a_left_out_gaussian_sample_equals_the_dense_formulas(liver, samples):
         build_design(problem, random_edges=True),
         problem.pathway.prior(Cell(0.9, 0.5, 0.3)),
     )
-    profile = Profile(fit_model(problem, design, prior).response, prior)
+    profile = fit_model(problem, design, prior)._profile(prior)
     ratios = np.array([0.02, 0.5])
     predicted, change = profile.leave_one_out(ratios)
     expected, evidence = [], []

@@ -85,9 +85,8 @@ def solve(model: Model, options: FitOptions, run: Run) -> PathwayEstimate:
         "converged": converged,
     }
     if options.model != "literal":
-        findings.update(
-            cell=cell, log_bayes_factor=average.log_evidence - model.null().log_evidence
-        )
+        findings["cell"] = cell
+        findings["log_bayes_factor"] = average.log_evidence - model.null().log_evidence
     mean, se = moments.mean, np.sqrt(moments.variance)
     table = np.column_stack([mean, se, mean - Z_95 * se, mean + Z_95 * se])
     warnings = list(_warnings(moments, converged))

@@ -110,10 +110,8 @@ def _run_chain(
     rng, warm_up = np.random.default_rng(seed), draws // 2
     factors = rng.gamma(SHAPE, 1 / SHAPE, len(start.factors))
     state = ChainState(start.effects.copy(), start.tau * rng.lognormal(), start.sigma2, factors)
-    steps, kept = (
-        np.full(len(factors), 1.8),
-        np.empty((draws, len(start.effects) + 2 + len(factors))),
-    )
+    steps = np.full(len(factors), 1.8)
+    kept = np.empty((draws, len(state.effects) + 2 + len(factors)))
     for number in range(warm_up + draws):
         if Run().out_of_time():  # only once the caller has gone, as after Ctrl-C
             break
@@ -121,7 +119,8 @@ def _run_chain(
         if number < warm_up:
             steps *= np.exp((accepted - ACCEPTANCE) / (number + 10) ** 0.7)
         else:
-            kept[number - warm_up] = np.hstack([state.effects, state.tau, state.sigma2, factors])
+            variances = state.tau, state.sigma2
+            kept[number - warm_up] = np.concatenate([state.effects, variances, state.factors])
     return kept
 
 

@@ -33,9 +33,8 @@ class Wiring:
         if rho == 1:
             self.null = split_spectrum(np.eye(self.size) - normalised(weights))[0]
         in_null = np.square(self.null).sum(axis=1) > 1e-12
-        self.component = np.where(in_null, connected_components(weights != 0)[1], -1).astype(
-            np.intp
-        )
+        components = connected_components(weights != 0)[1].astype(np.intp)
+        self.component = np.where(in_null, components, -1)
         labels, first = np.unique(self.component, return_index=True)
         self.grounded = first[labels >= 0]
         self.rank = self.size - len(self.grounded)
@@ -108,11 +107,11 @@ def _draw_effects(
     target: PosteriorDensity, state: ChainState, precision: Array, rng: np.random.Generator
 ) -> None:
     """A Gibbs draw, or elliptical slices around the normal that the expansion gives."""
-    curvature, pull = target.expansion
+    curvature, linear = target.expansion
     posterior = curvature / state.sigma2
     posterior[: len(precision), : len(precision)] += precision / state.tau
     factor = cholesky(posterior, lower=True, check_finite=False)
-    mean = cho_solve((factor, True), pull / state.sigma2, check_finite=False)
+    mean = cho_solve((factor, True), linear / state.sigma2, check_finite=False)
     noise = rng.standard_normal((len(mean), SLICES))
     draws = solve_triangular(factor, noise, lower=True, trans="T", check_finite=False).T
     if target.family.name == "gaussian":
@@ -120,7 +119,7 @@ def _draw_effects(
         return
 
     def remainder(effects: Array) -> float:
-        quadratic = effects @ (pull - curvature @ effects / 2)
+        quadratic = effects @ (linear - curvature @ effects / 2)
         return target.loglik(target.columns @ effects) - float(quadratic)
 
     for draw in draws:

@@ -137,12 +137,8 @@ def _penalise(
     model: Model, cell: Cell, method: str, penalty: float | None, run: Run
 ) -> tuple[Coefficients, dict[str, Any]]:
     """Add a penalty to the mixed model's own, at its fitted variance."""
-    problem, pathway, prior = (
-        model.problem,
-        model.problem.pathway,
-        model.problem.pathway.prior(cell),
-    )
-    model = replace(model, design=build_design(problem), method="REML")
+    problem, pathway = model.problem, model.problem.pathway
+    model, prior = replace(model, design=build_design(problem), method="REML"), pathway.prior(cell)
     fitted, regression = model.maximum(prior), Regression.of(model.projection, problem.family)
     if not fitted.tau:
         return pathway.named(model.projection.from_regression(regression.without_genes())), {}

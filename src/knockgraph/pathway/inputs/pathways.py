@@ -80,9 +80,8 @@ def sets_as_graphs(named: dict[str, Any], options: FitOptions) -> dict[str, Grap
     for name, given in named.items():
         is_list = isinstance(given, list | tuple | Set | pd.Series | pd.Index | np.ndarray)
         if is_list and len(given) and all(isinstance(gene, str | Integral) for gene in given):
-            genes = [
-                g for g in dict.fromkeys(map(as_text, given)) if g not in ("", options.response)
-            ]
+            names = dict.fromkeys(map(as_text, given))
+            genes = [gene for gene in names if gene not in ("", options.response)]
             # Results must not depend on the order that a Python set happens to take.
             sets[name] = sorted(genes) if isinstance(given, Set) else genes
     if options.background is None:

@@ -25,7 +25,7 @@ FEWEST_NAMED = 3
 class Phenotype:
     """All that the samples bring, but for their genes.
 
-    ``problem(pathway, expression)`` adds those. ``columns`` are all that it took from the samples.
+    ``problem`` adds a pathway and its expression. ``columns`` are those that it has used.
     """
 
     def __init__(self, samples: Samples, options: FitOptions) -> None:
@@ -83,13 +83,14 @@ def _covariates(samples: Samples, options: FitOptions) -> Iterator[Covariate]:
     as_levels = [*options.categorical, *filter(None, [options.group])]
     categorical = [samples.column(name).name for name in as_levels]
     named = [samples.column(name).name for name in options.covariates]
+    subject = options.subject and samples.column(options.subject).name
     for column in map(samples.column, dict.fromkeys(named + categorical)):
         if column.is_numeric() and column.name not in categorical:
             yield Covariate(column.name)
             continue
         factor = _factor(column, "covariate")
         # The levels of a subject, or of a column of identifiers, are names however common.
-        identifies = names_identifier(column.name) or column.name == options.subject
+        identifies = names_identifier(column.name) or column.name == subject
         rare = np.flatnonzero((np.bincount(factor.codes) < FEWEST_NAMED) | identifies)
         yield Covariate(column.name, factor.levels, tuple(factor.levels[k] for k in rare))
 

@@ -100,9 +100,8 @@ class Study:
         self, source: Source, assay: str | None, genes: list[str]
     ) -> tuple[Source, list[str], Transformation | None]:
         """Transform the genes of one table's assay, and find all its columns that are like them."""
-        alike = [
-            c for c in source.numeric if source.assays.get(c) == assay and c not in self._no_genes
-        ]
+        in_assay = (column for column in source.numeric if source.assays.get(column) == assay)
+        alike = [column for column in in_assay if column not in self._no_genes]
         values, scale = self.values(genes), self.options.scale
         negative = (values < 0).any()
         if scale not in ("counts", "linear") and (scale != "auto" or negative):
@@ -112,10 +111,8 @@ class Study:
             alike = list(compress(alike, (seen.low >= 0) & (seen.whole | (values % 1 > 0).any())))
         store = select(source.store, [source.position[column] for column in alike])
         if how := find_transformation(store, alike, scale, source.scale):
-            how = replace(how, genes=tuple(genes))
-            self._values[:, [self._position[g] for g in genes]] = transformed(
-                self.samples, values, how
-            )
+            how, places = replace(how, genes=tuple(genes)), [self._position[gene] for gene in genes]
+            self._values[:, places] = transformed(self.samples, values, how)
             self.notes.append(describe(how))
         return source, alike, how
 

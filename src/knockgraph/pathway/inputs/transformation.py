@@ -97,9 +97,8 @@ def _depths(samples: Samples, how: Transformation, gene_ids: GeneIds | None) -> 
         )
     counts = select(source.store, [source.position[c] for c in columns if c in source.position])
     # A missing count, or a negative code for one, adds to neither sum.
-    sums = [
-        (np.fmax(b, 0) @ weights, (b >= 0) @ (weights * means)) for b in map(dense, pieces(counts))
-    ]
+    blocks = map(dense, pieces(counts))
+    sums = [(np.fmax(block, 0) @ weights, (block >= 0) @ (weights * means)) for block in blocks]
     seen, expected = np.hstack(sums)[:, samples.rows[source]]
     return np.where(seen > 0, seen, np.nan) / expected
 

@@ -96,24 +96,27 @@ class Dependence:
         self.log_det, self._factor = 0.0, None
         if problem.family.name != "gaussian":
             return
-        if problem.correlation and (subject := problem.subject):
-            bounded = float(np.tanh(np.clip(parameters[-1], -7, 7)))
-            if problem.time is not None:
-                self.within, self.phi = _autoregression(subject, problem.time, bounded)
-                self.log_det = -2 * float(np.log(self.within.diagonal()).sum())
-            else:
-                others = max(int(np.bincount(subject.codes).max()) - 1, 1)
-                self.phi = bounded if bounded > 0 else bounded / others
-                self.within = _Exchangeable(subject, self.phi, self.phi)
+        if problem.correlation and problem.subject:
+            self._correlate(problem.subject, problem.time, np.tanh(np.clip(parameters[-1], -7, 7)))
         elif parts.absorbed:
             self.within = _Exchangeable(parts.absorbed, self.variances[0])
-        if isinstance(self.within, _Exchangeable):
             self.log_det = self.within.log_det
         if len(self.of_columns):
             self._columns = self.whiten_within(parts.columns * np.sqrt(self.of_columns))
             identity = np.eye(len(self.of_columns))
             self._factor = np.linalg.cholesky(identity + self._columns.T @ self._columns)
             self.log_det += 2 * float(np.log(np.diag(self._factor)).sum())
+
+    def _correlate(self, subject: Factor, time: Array | None, bounded: float) -> None:
+        """AR1 where there is a time, and else compound symmetry. ``bounded`` lies within ±1."""
+        if time is not None:
+            self.within, self.phi = _autoregression(subject, time, float(bounded))
+            self.log_det = -2 * float(np.log(self.within.diagonal()).sum())
+        else:
+            others = max(np.bincount(subject.codes).max() - 1, 1)
+            self.phi = float(bounded if bounded > 0 else bounded / others)
+            self.within = _Exchangeable(subject, self.phi, self.phi)
+            self.log_det = self.within.log_det
 
     def whiten_within(self, matrix: Array) -> Array:
         """Undo the correlation within subjects, or within the levels of the absorbed factor."""

@@ -55,10 +55,13 @@ class Responses:
 
 
 class Profile:
-    """The likelihood of each response as a function of γ = τ/σ². Results have a column per γ."""
+    """The likelihood of each response as a function of γ = τ/σ². Results have a column per γ.
 
-    def __init__(self, responses: Responses, prior: EffectPrior) -> None:
-        self.projection = responses.projection
+    ``log_det`` is that of Σ, by which the responses were whitened.
+    """
+
+    def __init__(self, responses: Responses, prior: EffectPrior, log_det: float = 0.0) -> None:
+        self.projection, self._log_det = responses.projection, log_det
         self.spectrum = spectrum = self.projection.spectrum(prior)
         reduced = responses.residuals if spectrum.wide else responses.products[: spectrum.width]
         self.z = reduced.T @ spectrum.vectors
@@ -79,7 +82,7 @@ class Profile:
 
     def profiled(self, ratios: Array, eigenvalues: Array, count: int) -> Array:
         """The log-likelihood at σ² = RSS/count."""
-        log_det = np.log1p(np.outer(eigenvalues, ratios)).sum(axis=0)
+        log_det = self._log_det + np.log1p(np.outer(eigenvalues, ratios)).sum(axis=0)
         return -0.5 * (log_det + count * (1 + np.log(2 * np.pi * self.rss(ratios) / count)))
 
     def log_evidence(self) -> Array:
@@ -148,12 +151,12 @@ class GaussianModel(MixedModel):
         return [self._average(prior, GRID, LOG_PRIOR) for prior in priors]
 
     def path(self, prior: EffectPrior, logits: Array) -> Predictor:
-        profile = Profile(self.response, prior)
+        profile = self._profile(prior)
         ratios = profile.ratios(logits)
         return Predictor(profile.moments(ratios, 1)[0], profile.leave_one_out(ratios)[0])
 
     def maximum(self, prior: EffectPrior) -> Maximum:
-        profile = Profile(self.response, prior)
+        profile = self._profile(prior)
         logit, loglik = self._best_logit(profile)
         ratio = profile.ratios(np.array([logit]))
         count = self.projection.freedom if self.method == "REML" else self.projection.n
@@ -162,13 +165,14 @@ class GaussianModel(MixedModel):
         return Maximum(mean, variance, loglik, tau, float(sigma2), float(expit(logit)), on_boundary)
 
     def loglik(self, prior: EffectPrior) -> float:
-        return self._best_logit(Profile(self.response, prior))[1]
+        return self._best_logit(self._profile(prior))[1]
+
+    def _profile(self, prior: EffectPrior) -> Profile:
+        return Profile(self.response, prior, self.dependence.log_det)
 
     def _average(self, prior: EffectPrior, logits: Array, log_priors: Array) -> Average:
-        profile = Profile(self.response, prior)
-        evidence = (
-            log_priors + profile.reml(profile.ratios(logits))[0] - self.dependence.log_det / 2
-        )
+        profile = self._profile(prior)
+        evidence = log_priors + profile.reml(profile.ratios(logits))[0]
         used = evidence > evidence.max() - NEGLIGIBLE
         ratios, shares = profile.ratios(logits[used]), expit(logits[used])
         means, variances, _ = profile.moments(ratios, max(self.projection.freedom - 2, 1))
@@ -188,9 +192,7 @@ class GaussianModel(MixedModel):
             likelihood = partial(profile.profiled, eigenvalues=whole.values, count=projection.n)
 
         def loglik(logits: Any) -> Array:
-            return (
-                likelihood(profile.ratios(np.atleast_1d(logits)))[0] - self.dependence.log_det / 2
-            )
+            return likelihood(profile.ratios(np.atleast_1d(logits)))[0]
 
         at_zero = float(loglik(-np.inf)[0])
         if not len(spectrum.values):

@@ -99,9 +99,9 @@ class _Scan:
     def average(self, likelihood: _Likelihood) -> Average:
         stride, self.centre = FINEST, FINEST * round(self.centre / FINEST)
         logit, logliks, modes = GRID[self.centre], np.full(len(GRID), -np.inf), {}
-        start = (
-            likelihood.start if self.eta is None else likelihood.at(np.exp(logit)).near(self.eta)
-        )
+        start: Array | Mode = likelihood.start
+        if self.eta is not None:
+            start = likelihood.at(np.exp(logit)).near(self.eta)
         logliks[self.centre], modes[self.centre] = likelihood.evidence(logit, start)
         while True:
             prior = np.full(len(GRID), -np.inf)

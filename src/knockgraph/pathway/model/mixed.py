@@ -126,9 +126,8 @@ def mix(parts: Average) -> Average:
     gain = log_sum_exp(without.T)
     held_out = (np.exp(without - gain) * parts.held_out).sum(axis=0)
     share, at_top = float(weights @ parts.share), float(weights @ parts.at_top)
-    return Average(
-        mean, variance, held_out, gain, total, share, at_top, all(np.ravel(parts.converged))
-    )
+    converged = bool(np.all(parts.converged))
+    return Average(mean, variance, held_out, gain, total, share, at_top, converged)
 
 
 def mix_cells(cells: Collection[Average]) -> Average:

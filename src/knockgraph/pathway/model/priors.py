@@ -160,10 +160,9 @@ class Pathway:
 
     def named(self, coefficients: Array) -> Coefficients:
         """Coefficients as a saved fit holds them: of the edges, only those with an effect."""
-        k = len(coefficients) - len(self.genes) - len(self.edges)
-        fixed, genes, edges = map(
-            np.ndarray.tolist, np.split(coefficients, [k, k + len(self.genes)])
-        )
+        p, m = len(self.genes), len(self.edges)
+        k = len(coefficients) - p - m
+        fixed, genes, edges = (part.tolist() for part in np.split(coefficients, [k, k + p]))
         pairs = zip(self.edges.tolist(), edges, strict=True)
         kept = tuple((self.genes[i], self.genes[j], effect) for (i, j), effect in pairs if effect)
         return Coefficients(tuple(fixed), tuple(genes), kept)

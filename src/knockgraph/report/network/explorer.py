@@ -133,9 +133,8 @@ def _guides(guides: pd.DataFrame, targets: dict[str, set[str]]) -> dict[str, lis
         if len(targets[row.perturbation]) == 1:
             [target] = targets[row.perturbation]
             name = row.guide if row.perturbation == target else f"{row.guide} in {row.perturbation}"
-            found[target].append(
-                [name, f"n = {row.cells:,}", knockdown(row.knockdown), row.verdict]
-            )
+            cells = f"n = {row.cells:,}"
+            found[target].append([name, cells, knockdown(row.knockdown), row.verdict])
     return found
 
 

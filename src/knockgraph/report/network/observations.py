@@ -27,9 +27,8 @@ Change = list[Any]
 class Observations:
     """The rows of some effects as experiments, which the page numbers from ``first``.
 
-    ``rows`` has the experiments that target each node, the simplest first. ``moved`` has the genes
-    that each experiment changed, its targets aside, and ``movers`` the experiments that changed
-    each gene; both have the clearest first.
+    ``rows`` has the experiments that target each node, the simplest first. ``called`` marks the
+    significant changes, other than those of the targets themselves.
     """
 
     def __init__(self, effects: Effects, first: int = 0) -> None:
@@ -41,37 +40,25 @@ class Observations:
         for row in sorted(range(len(self.targets)), key=lambda k: len(self.targets[k])):
             for name in self.targets[row]:
                 self.rows[name].append(row)
-        called = effects.q_value.to_numpy() <= FDR
-        called[effects.own_entries] = False
-        calls = np.nonzero(called)
-        clarity = np.abs(self.change[calls].astype(float) / self.se[calls])
-        rows, genes = np.array(calls)[:, np.argsort(-clarity, kind="stable")]
-        self.moved = _grouped(genes, rows, len(self.targets))
-        self.movers = _grouped(rows, genes, len(self.genes))
+        self.called = effects.q_value.to_numpy() <= FDR
+        self.called[effects.own_entries] = False
 
     def experiments(self, suffix: str) -> Iterator[Record]:
         """For each one: how many other genes it moved, and the clearest of them."""
         labels, sizes = self.effects.change.index, self.effects.rows["cells"].fillna(0)
         most = max(MOST_LISTED // max(len(labels), 1), FEWEST_LISTED)
-        for row, (label, size, genes) in enumerate(zip(labels, sizes, self.moved, strict=True)):
-            changes = [self._change(row, gene) for gene in genes[:most].tolist()]
-            yield {
-                "label": label + suffix,
-                "rows": int(size),
-                "count": len(genes),
-                "changes": changes,
-            }
+        for row, (label, size) in enumerate(zip(labels, sizes, strict=True)):
+            moved = self._clearest(row, np.flatnonzero(self.called[row]), most)
+            yield {"label": label + suffix, "rows": int(size), **moved}
 
     def by_node(self, contexts: Sequence["Observations"]) -> dict[str, Record]:
         """The experiments that moved a node, those that targeted it, and its own change there."""
         found: dict[str, Record] = defaultdict(dict)
-        for gene, rows in enumerate(self.movers):
-            if changes := [self._change(row, gene) for row in rows[:MOST_MOVERS].tolist()]:
-                found[self.genes[gene]]["movers"] = {"count": len(rows), "changes": changes}
+        for name, gene in self.column.items():
+            if len(rows := np.flatnonzero(self.called[:, gene])):
+                found[name]["movers"] = self._clearest(rows, gene, MOST_MOVERS)
         for name in self.rows:
-            tried = [
-                [each.first + k for k in each.rows.get(name, ())] for each in (self, *contexts)
-            ]
+            tried = [[own.first + k for k in own.rows.get(name, ())] for own in (self, *contexts)]
             listed = [number for some in tried for number in some[:MOST_EXPERIMENTS]]
             found[name]["tried"] = {"count": sum(map(len, tried)), "rows": listed}
             found[name]["own"] = self.of(name, under=name)
@@ -90,19 +77,20 @@ class Observations:
         if source not in self.column or target not in self.column:
             return []
         a, b = self.column[source], self.column[target]
-        rows = self.movers[a]
+        rows = np.flatnonzero(self.called[:, a])
         agreement = np.sign(sign * self.change[rows, a]) * self.change[rows, b] / self.se[rows, b]
         best = rows[np.argsort(-agreement)[: np.count_nonzero(agreement > Z95)]].tolist()
         others = islice((row for row in best if target not in self.targets[row]), MOST_TOGETHER)
         return [[self._change(row, a), self._change(row, b)] for row in others]
 
+    def _clearest(self, rows: Any, genes: Any, most: int) -> Record:
+        """Of some entries in one row or one column: their number, and the clearest changes."""
+        clarity = np.abs(self.change[rows, genes].astype(float) / self.se[rows, genes])
+        best = np.argsort(-clarity, kind="stable")[:most]
+        rows, genes = (places[best].tolist() for places in np.broadcast_arrays(rows, genes))
+        return {"count": len(clarity), "changes": list(map(self._change, rows, genes))}
+
     def _change(self, row: int, gene: int) -> Change:
         change, margin = self.change.item(row, gene), Z95 * self.se.item(row, gene)
         ends = rounded(change - margin), rounded(change + margin)
         return [self.first + row, self.genes[gene], rounded(change), *ends]
-
-
-def _grouped(values: np.ndarray, keys: np.ndarray, count: int) -> list[np.ndarray]:
-    """For each key below ``count``, its values in their order."""
-    ends = np.cumsum(np.bincount(keys, minlength=count))
-    return np.split(values[np.argsort(keys, kind="stable")], ends)[:-1]

@@ -38,11 +38,9 @@ def network_page(
 ) -> str:
     """The whole report."""
     evidence, experiments, edges = network.evidence, network.experiments, page_edges(network)
-    responses, rivals = evidence.total_effects().query("route != 'target'"), one_of_these(network)
-    unexplained = responses[responses["route"] == "unexplained"]
+    (routes, unexplained), rivals = _routes(evidence.total_effects()), one_of_these(network)
     counted = zip(experiments.conditions, experiments.rows_per_condition, strict=True)
     checks, effects, guides = _checks(network), evidence.effects, evidence.effects.guides
-    by_size = unexplained.sort_values("change", key=abs, ascending=False, kind="stable")
     checked = [] if network.validation is None else network.validation.columns
     labels = enrichment.labels(network) if labels is None else labels[labels["q_value"] <= FDR]
     sets = best_sets(labels)
@@ -76,8 +74,8 @@ def network_page(
         guides=_guides(guides, checks["condition"].head(MOST_TARGETS)),
         most_targets=MOST_TARGETS,
         target_of=checks.groupby("condition")["target"].first().to_dict(),
-        routes=responses["route"].value_counts().to_dict(),
-        unexplained=by_size.assign(margin=Z95 * by_size["se"]),
+        routes=routes,
+        unexplained=unexplained,
         predictors={name: f"#{words}" for name, words in PREDICTORS.items() if name in checked},
         error_unit=error_unit(network),
         context_headings=[f"#{name}" for name in network.contexts],
@@ -85,6 +83,14 @@ def network_page(
         methods=network_methods(network),
         z95=Z95,
     )
+
+
+def _routes(responses: pd.DataFrame) -> tuple[dict[str, int], pd.DataFrame]:
+    """How many responses beyond the targets each route explains, and the unexplained by size."""
+    counts = responses["route"].value_counts().drop("target", errors="ignore")
+    rest = responses[responses["route"] == "unexplained"]
+    rest = rest.sort_values("change", key=abs, ascending=False, kind="stable")
+    return counts[counts > 0].to_dict(), rest.assign(margin=Z95 * rest["se"])
 
 
 def _checks(network: Network) -> pd.DataFrame:
