@@ -1,17 +1,18 @@
 """The measurements, and what was done to each row."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from knockgraph.data import storage
-from knockgraph.data.guides import Guides
 from knockgraph.data.storage import BLOCK_VALUES, Beside, Matrix, Sliced, Store, StoredRows, dense
 from knockgraph.data.subsets import TakenRows, sampled_rows
 from knockgraph.io.directions import Direction
@@ -54,6 +55,10 @@ class Condition:
     series: str | None = None
 
 
+def target_names(conditions: Iterable[Condition]) -> set[str]:
+    return {target.name for condition in conditions for target in condition.targets}
+
+
 def told_apart(conditions: Collection[Condition]) -> tuple[Condition, ...]:
     """Conditions that share a label get their directions, or else their kinds, added to it."""
     sharing = Counter(condition.label for condition in conditions)
@@ -73,6 +78,38 @@ def told_apart(conditions: Collection[Condition]) -> tuple[Condition, ...]:
 def phenotype_name(phenotype: str, level: str) -> str:
     """A phenotype's name as a variable."""
     return f"{phenotype}: {level}" if level else phenotype
+
+
+@dataclass(frozen=True, eq=False)
+class Guides:
+    """Guides, hairpins or siRNAs. Where a row's condition and its guides differ, the former holds.
+
+    Attributes
+    ----------
+    names
+        Every guide that some row carries.
+    targets
+        For each guide the name of its target, as the conditions have it, or None for a control.
+    carried
+        ``carried[row, guide]``, of bools. A row may carry none.
+    """
+
+    names: tuple[str, ...]
+    targets: tuple[str | None, ...]
+    carried: sparse.csr_array
+
+    @cached_property
+    def first_of_row(self) -> NDArray[np.intp]:
+        """The position of each row's first guide; one past the last guide if it has none."""
+        ends, guides = self.carried.indptr, np.append(self.carried.indices, 0)
+        return np.where(np.diff(ends) > 0, guides[ends[:-1]], len(self.names)).astype(np.intp)
+
+    def take(self, rows: NDArray[np.intp]) -> "Guides":
+        """These rows. Guides that none of them carries are dropped."""
+        carried = self.carried[rows]
+        kept = np.bincount(carried.indices, minlength=len(self.names)) > 0
+        names, targets = compress(self.names, kept), compress(self.targets, kept)
+        return Guides(tuple(names), tuple(targets), carried[:, np.flatnonzero(kept)])
 
 
 @dataclass(frozen=True)
@@ -226,8 +263,7 @@ class Dataset:
     @cached_property
     def causes(self) -> tuple[str, ...]:
         """The targets that are not measured. Each is a root whose children are learned."""
-        named = {target.name for condition in self.conditions for target in condition.targets}
-        return tuple(sorted(named - set(self.variables)))
+        return tuple(sorted(target_names(self.conditions) - set(self.variables)))
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -311,6 +347,16 @@ class Dataset:
             shares=tuple(group for group in kept if len(group) > 2),
             tie=self.tie if len(names) > 2 else None,
         )
+
+
+def noted(data: Dataset, *notes: str, **changes: Any) -> Dataset:
+    """With some fields changed, and notes that tell the user so."""
+    return replace(data, notes=(*data.notes, *notes), **changes)
+
+
+def transformed(data: Dataset, change: Callable[[slice, Matrix], Matrix]) -> Dataset:
+    """With rows that pass through ``change(rows, block)`` each time they are read."""
+    return replace(data, rows=StoredRows(storage.Changed(data.rows.store, change)))
 
 
 def _occurring(

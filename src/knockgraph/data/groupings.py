@@ -10,6 +10,7 @@ from scipy import sparse, special
 from scipy.sparse import csgraph
 
 Codes = NDArray[np.integer]
+Marks = NDArray[np.bool_]
 T = TypeVar("T")
 
 
@@ -59,9 +60,8 @@ def evenness(groups: Codes, levels: Codes) -> tuple[bool, bool]:
     freedom = len(shares) - 1
     overall = special.chdtrc(freedom * (len(sizes) - 1), misfit.sum())
     least = special.chdtrc(freedom, misfit[sizes * shares.min() >= 2].max(initial=0))
-    return bool(min(overall, least * len(sizes)) < 0.005), bool(
-        overall > 0.995 and found.nnz == np.prod(found.shape)
-    )
+    is_uneven = min(overall, least * len(sizes)) < 0.005
+    return bool(is_uneven), bool(overall > 0.995 and found.nnz == np.prod(found.shape))
 
 
 def one_hot(codes: Codes, width: int | None = None) -> sparse.csr_array:

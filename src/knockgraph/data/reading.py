@@ -1,45 +1,26 @@
 """Reading measurements, and what was done to each row."""
 
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
-import numpy as np
-
-from knockgraph._runtime.errors import InputError, choose, listing
+from knockgraph._runtime.errors import InputError, choose
 from knockgraph._runtime.running import quiet_numpy
 from knockgraph.data.columns.outliers import without_outliers, without_zeros
 from knockgraph.data.columns.recognition import choose_columns
-from knockgraph.data.columns.redundancy import find_redundant
 from knockgraph.data.columns.roles import OneOrMany, Roles, listed, worth_asking
-from knockgraph.data.columns.scale import DESCRIBED, LARGEST_LOG, check_scale, find_scale
-from knockgraph.data.columns.shares import find_shares, find_tie
-from knockgraph.data.columns.variables import Columns, Variables, type_columns
-from knockgraph.data.dataset import Dataset, Kind, Scale, rows_of
+from knockgraph.data.columns.scale import LARGEST_LOG, with_scale
+from knockgraph.data.columns.variables import make_dataset
+from knockgraph.data.dataset import Dataset, Kind, Scale, noted
 from knockgraph.data.experiment.layout import with_design
-from knockgraph.data.labels.amounts import AS_WRITTEN, split_amounts, with_written_labels
-from knockgraph.data.labels.column import (
-    LabelOptions,
-    Labels,
-    find_guides,
-    read_labels,
-)
-from knockgraph.data.labels.conditions import (
-    Labelling,
-    find_conditions,
-    observations,
-    targets_written,
-)
-from knockgraph.data.labels.design import design_headings, design_scale, open_design
-from knockgraph.data.moments import Floats
+from knockgraph.data.experiment.levels import split_amounts
+from knockgraph.data.labels.column import LabelOptions, find_guides, read_labels
+from knockgraph.data.labels.conditions import find_conditions, observations, targets_written
+from knockgraph.data.labels.design import design_scale, open_design
 from knockgraph.data.preparation import discretise as cutting
 from knockgraph.data.sources.arranging import arrange
-from knockgraph.data.sources.source import Request, Source
-from knockgraph.data.storage import Changed, Matrix, dense
+from knockgraph.data.sources.source import Request
 from knockgraph.io.identifiers import GeneIds
-from knockgraph.io.matrices.features import GENES
 from knockgraph.io.tables.cells import Decimal
 from knockgraph.io.tables.headings import names_batch, names_guides
 from knockgraph.io.tables.reading import TableSource
@@ -156,64 +137,6 @@ def read(
     >>> read(table, targets="ko")
     Dataset(3 rows, 2 variables, 3 conditions)
     """
-    _check_choices(kind, scale, outliers, decimal, discretise, levels)
-    roles = Roles.given(
-        targets,
-        discrete,
-        ignore=ignore,
-        batch=batch,
-        context=context,
-        covariates=covariates,
-        keep=keep,
-        subject=subject,
-        dose=dose,
-        time=time,
-        phenotypes=phenotypes,
-    )
-    plan = None if design is None else open_design(design, roles.targets)
-    meaning = LabelOptions(plan, kind, listed(controls), pattern, column_numbers, gene_ids)
-    request = Request(genes_in_rows=genes_in_rows, layer=layer, sheet=sheet, decimal=decimal)
-
-    table = arrange(source, _asking(request, roles, meaning, guides), samples)
-    roles, calls = find_guides(table, roles.found_in(table), meaning, source, guides)
-    table, roles = split_amounts(table, roles, meaning)
-    table, labels = read_labels(table, roles, calls, meaning)
-    columns, labelling = _label_rows(table, roles, labels, meaning)
-    stated: str | None = design_scale(plan) or table.scale
-    if outliers == "missing":
-        columns = without_outliers(columns, labelling.conditions, labelling.condition_of_row)
-        if scale != "counts" and (quantified := without_zeros(columns, labelling.conditions)):
-            # Like counts, intensities have a depth in each sample, and are compared as logarithms.
-            columns = quantified
-            stated = "counts" if columns.profile.high.max() > LARGEST_LOG else stated
-    variables = type_columns(columns, roles.discrete)
-    scaled = variables.on_one_scale(roles.keep)
-    data = _with_scale(_assemble(columns, variables, scaled, labelling), scaled, scale, stated)
-    taken = {*columns.headings, *roles.others}
-    spare = [name for name in (*table.text, *columns.settings) if name not in taken]
-    data = with_design(data, table, roles, spare, meaning.states_controls(roles.targets))
-    if written := table.text.get(AS_WRITTEN):
-        data = with_written_labels(data, written)
-    if labels is None:
-        data = replace(data, unused_labels=worth_asking(table, roles))
-    if discretise is None:
-        return data
-    return cutting.discretise(data, discretise, 3 if levels is None else levels)
-
-
-def as_dataset(data: Any) -> Dataset:
-    """A Dataset as it is, and anything else as ``read`` understands it."""
-    return data if isinstance(data, Dataset) else read(data)
-
-
-def _check_choices(
-    kind: str,
-    scale: str,
-    outliers: str,
-    decimal: str | None,
-    discretise: str | None,
-    levels: int | None,
-) -> None:
     choose("kind", kind, dict.fromkeys(get_args(Kind)))
     choose("scale", scale, dict.fromkeys(("auto", "ct", *get_args(Scale))))
     choose("outliers", outliers, dict.fromkeys(("missing", "keep")))
@@ -223,94 +146,65 @@ def _check_choices(
         choose("discretise", discretise, cutting.METHODS)
     elif levels is not None:
         raise InputError("levels only applies with the discretise option: quantile or hartemink.")
+    lists = ignore, keep, batch, context, covariates, subject, dose, time, phenotypes
+    roles = Roles.given(targets, discrete, *lists)
+    plan = None if design is None else open_design(design, roles.targets)
+    options = LabelOptions(
+        roles.targets, plan, kind, listed(controls), pattern, column_numbers, gene_ids
+    )
 
-
-def _asking(request: Request, roles: Roles, options: LabelOptions, guides: Any) -> Request:
-    """With the columns that must be kept as the input is read."""
-    plan = options.design
-    planned = None if plan is None else design_headings(plan, roles.targets)[0]
-    named = *listed(planned), *listed(guides if isinstance(guides, str) else None)
-    is_column = isinstance(guides, str) and not Path(guides).expanduser().exists()
-    return replace(
-        request,
+    # Open the input, and arrange it with a row per sample.
+    guide_column = guides if isinstance(guides, str) else None
+    is_column = guide_column is not None and not Path(guide_column).expanduser().exists()
+    request = Request(
         targets=roles.targets,
-        wanted=(*roles.design, *roles.phenotypes, *roles.variables, *named),
+        wanted=(
+            *roles.design,
+            *roles.phenotypes,
+            *roles.variables,
+            *listed(options.planned_heading),
+            *listed(guide_column),
+        ),
         ignore=roles.ignore,
+        genes_in_rows=genes_in_rows,
+        layer=layer,
+        sheet=sheet,
+        decimal=decimal,
         row_names=not (guides is None or guides is False or is_column),
         notices=lambda heading: names_guides(heading) or names_batch(heading),
     )
+    table = arrange(source, request, samples)
 
+    # Find what was done to each row, and which columns are variables.
+    roles, calls = find_guides(table, roles.found_in(table), options, source, guides)
+    options, unused = replace(options, column=roles.targets), None
+    if roles.targets is None and calls is None:
+        columns, unused = choose_columns(table, roles, None, ()), worth_asking(table, roles)
+        conditions, labels, notes, carried = observations(table, unused, options)
+    else:
+        table, roles = split_amounts(table, roles, options)
+        table, written = read_labels(table, calls, options)
+        columns = choose_columns(table, roles, written.words, targets_written(written, options))
+        conditions, labels, notes, carried = find_conditions(table, columns, written, options)
 
-def _label_rows(
-    table: Source, roles: Roles, labels: Labels | None, options: LabelOptions
-) -> tuple[Columns, Labelling]:
-    if labels is None:
-        columns = choose_columns(table, roles)
-        return columns, observations(columns.source, worth_asking(columns.source, roles), options)
-    targets = targets_written(labels, options)
-    columns = choose_columns(table, roles, labels.words, targets).named_like(targets)
-    return columns, find_conditions(columns, labels, options)
-
-
-def _assemble(
-    columns: Columns, variables: Variables, scaled: Variables, labelling: Labelling
-) -> Dataset:
-    source, continuous = columns.source, scaled.continuous
-    found = find_shares(scaled.sample, scaled.profile)
-    shares = tuple(tuple(continuous[k] for k in group) for group in found)
-    tie, base = (None, None) if shares else find_tie(scaled.sample, scaled.profile)
-    tied = continuous if tie else chain(*shares)
-    targeted = {target.name for condition in labelling.conditions for target in condition.targets}
-    redundant, notes = find_redundant(variables, targeted, set(tied))
-    notes += [
-        f"These add up to a constant, so they are shares: {listing(names)}." for names in shares
-    ]
-    if tie:
-        how = "are logarithms of shares of a total" if base else "add up to zero"
-        notes.append(f"In every row the values {how}, which ties them to each other.")
-    if apart := sorted(set(variables.continuous) - set(continuous)):
-        notes.append(f"On a scale of their own, and so used as they are: {listing(apart)}.")
-    assays = tuple(source.assays.get(heading, GENES) for heading in columns.headings)
-    return Dataset(
-        variables=tuple(variables.names),
-        states=tuple(variables.states),
-        rows=rows_of(variables.store),
-        conditions=labelling.conditions,
-        condition_of_row=labelling.condition_of_row,
-        notes=(*source.notes, *variables.notes, *notes, *labelling.notes),
-        inert=tuple(sorted([*variables.constant, *redundant])),
-        guides=labelling.guides,
-        assays=assays if source.assays else None,
-        shares=shares,
-        tie=tie,
-        scale=base,
-        off_scale=tuple(apart),
+    # Judge the values, and then the columns beside them.
+    stated = (plan and design_scale(plan)) or table.scale
+    if outliers == "missing":
+        columns = without_outliers(columns, conditions, labels, table.place)
+        if scale != "counts" and (quantified := without_zeros(columns, conditions)):
+            # Like counts, intensities have a depth in each sample, and are compared as logarithms.
+            columns = quantified
+            stated = "counts" if columns.numbers.profile.high.max() > LARGEST_LOG else stated
+    data, scaled = make_dataset(table, columns, roles, conditions, labels)
+    data = with_scale(
+        noted(data, *notes, guides=carried, unused_labels=unused), scaled, scale, stated
     )
-
-
-def _with_scale(data: Dataset, variables: Variables, asked: str, stated: str | None) -> Dataset:
-    """The scale that was ``asked`` for, else what the input has ``stated`` or the values show."""
-    if not variables.continuous:
+    data = with_design(data, table, roles, columns.spare, options.states_controls)
+    if discretise is None:
         return data
-    if "ct" in (asked, stated) and asked in ("auto", "ct"):
-        signs = np.where(data.on_scale, -1.0, 1.0)
-        rows = rows_of(Changed(data.rows.store, partial(_times, signs)))
-        note = (
-            "The values are qPCR's cycles, on which more is less, so they were negated into log2."
-        )
-        return replace(data, rows=rows, scale="log2", notes=(*data.notes, note))
-    if asked != "auto":
-        check_scale(cast(Scale, asked), variables.continuous, variables.profile)
-        return replace(data, scale=cast(Scale, asked))
-    scale = data.scale or find_scale(variables.sample, cast(Scale, stated), variables.profile)
-    if sum(map(len, data.shares)) == len(variables.continuous) and not stated:
-        # Whole percentages are no counts, but reads thinned to a common total are.
-        scale = "counts" if scale == "counts" and variables.profile.mean.sum() > 500 else "linear"
-    if scale is None:
-        return data
-    note = f"The values are {DESCRIBED[scale]}. If they are not, set the scale option."
-    return replace(data, scale=scale, notes=(*data.notes, note))
+    return cutting.discretise(data, discretise, 3 if levels is None else levels)
 
 
-def _times(factors: Floats, rows: slice, block: Matrix) -> Floats:
-    return dense(block) * factors
+def as_dataset(data: Any) -> Dataset:
+    """A Dataset as it is, and anything else as ``read`` understands it."""
+    return data if isinstance(data, Dataset) else read(data)

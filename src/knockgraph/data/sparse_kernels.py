@@ -7,49 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph._runtime.compiled import lean_kernel
-from knockgraph.data.moments import Floats
-from knockgraph.data.storage import Matrix
-
-PRESENT, TOTAL, SQUARES, MIXED, LOW, HIGH, AT_HIGH, MISSING, ZEROS, FRACTIONS = range(10)
-
-
-def tally(block: Matrix, high: Floats, weights: Floats) -> Floats:
-    """A row for each of the figures above, of the stored entries. HIGH starts from ``high``."""
-    figures = np.zeros((block.shape[1], FRACTIONS + 1))
-    figures[:, LOW], figures[:, HIGH] = np.inf, high
-    values = block.data.astype(np.result_type(block.data.dtype, np.float32), copy=False)
-    ends, columns = block.indptr.astype(np.int64), block.indices.astype(np.int32, copy=False)
-    _tally(ends, columns, values, weights, figures)
-    return figures.T
 
 
 @lean_kernel
-def _tally(
-    ends: NDArray[np.int64],
-    columns: NDArray[np.int32],
-    values: NDArray[Any],
-    weights: Floats,
-    figures: Floats,
+def add_to_profile(
+    ends: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], weights: Any, profile: Any
 ) -> None:
+    """Add the entries of CSR rows, but for zeros, to their columns' records in a profile."""
     for row, weight in enumerate(weights):
         for k in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-            column, value = np.uint64(columns[k]), np.float64(values[k])
+            seen, value = profile[np.uint64(columns[k])], np.float64(values[k])
             if math.isnan(value):
-                figures[column, MISSING] += 1
-                continue
-            figures[column, PRESENT] += 1
-            figures[column, TOTAL] += value
-            figures[column, SQUARES] += value * value
-            figures[column, MIXED] += value * weight
-            if value < figures[column, LOW]:
-                figures[column, LOW] = value
-            if value == 0:
-                figures[column, ZEROS] += 1
-            if value != np.floor(value):
-                figures[column, FRACTIONS] = 1
-            if value >= figures[column, HIGH]:
-                ties = figures[column, AT_HIGH] if value == figures[column, HIGH] else 0
-                figures[column, HIGH], figures[column, AT_HIGH] = value, ties + 1
+                seen.present -= 1
+            elif value != 0:
+                seen.nonzeros += 1
+                seen.total += value
+                seen.squares += value * value
+                seen.fingerprint += value * weight
+                seen.whole &= value == np.floor(value)
+                seen.low = min(seen.low, value)
+                if value >= seen.high:
+                    seen.at_high = seen.at_high + 1 if value == seen.high else 1
+                    seen.high = value
 
 
 @lean_kernel

@@ -34,8 +34,7 @@ def block_rows(columns: int) -> int:
 class Store(Protocol):
     """A matrix whose rows can be read in any order. Sparse rows stay sparse."""
 
-    @property
-    def shape(self) -> tuple[int, int]: ...
+    shape: tuple[int, int]
 
     def read(self, start: int, stop: int) -> Matrix: ...
 
@@ -54,7 +53,29 @@ def dense(matrix: Matrix) -> NDArray[np.float64]:
     return np.require(array, np.float64, ["C", "W"])
 
 
-def columns_of(store: Store, columns: Sequence[int] | NDArray[np.intp]) -> NDArray[Any]:
+def entries(block: Matrix) -> NDArray[Any]:
+    """The values that a block stores: all of an array, and few of a sparse matrix."""
+    return block.data if sparse.issparse(block) else block
+
+
+def row_of_entries(block: Matrix) -> NDArray[np.intp]:
+    """The row of each of the `entries`, in a shape that broadcasts against them."""
+    rows = np.arange(block.shape[0])
+    return rows.repeat(np.diff(block.indptr)) if sparse.issparse(block) else rows[:, None]
+
+
+def by_column(block: Matrix, values: NDArray[Any]) -> NDArray[Any]:
+    """A value for each column, in a shape that broadcasts against the `entries`."""
+    return values[block.indices] if sparse.issparse(block) else values
+
+
+def with_entries(block: Matrix, values: NDArray[Any]) -> Matrix:
+    if not sparse.issparse(block):
+        return values
+    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
+
+
+def columns_of(store: Store, columns: Sequence[int] | NDArray[np.integer]) -> NDArray[Any]:
     """Some whole columns in memory, one to a row, in the type that they are stored in."""
     matrix = select(store, columns).read(0, store.shape[0])
     return np.ascontiguousarray((matrix.toarray() if sparse.issparse(matrix) else matrix).T)
@@ -71,15 +92,11 @@ def join_blocks(parts: list[Matrix], axis: int) -> Matrix:
     return stack([sparse.csr_array(part, dtype=dtype) for part in parts], format="csr")
 
 
-@dataclass(frozen=True, eq=False)
 class Sliced:
     """Anything that gives its rows when sliced."""
 
-    matrix: Any
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.matrix.shape[0], self.matrix.shape[1]
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape = matrix, (matrix.shape[0], matrix.shape[1])
 
     def read(self, start: int, stop: int) -> Matrix:
         if sparse.issparse(whole := self.matrix) and whole.format == "csr":
@@ -93,99 +110,68 @@ class Sliced:
         return sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
 
 
-@dataclass(frozen=True, eq=False)
 class FrameColumns:
     """Numeric columns of a DataFrame, which is not copied."""
 
-    frame: pd.DataFrame
-    columns: list[int]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.frame), len(self.columns)
+    def __init__(self, frame: pd.DataFrame, columns: list[int]) -> None:
+        self.frame, self.columns, self.shape = frame, columns, (len(frame), len(columns))
+        is_run = columns and (np.diff(columns) == 1).all()  # of which a slice gives a view
+        self._indexer = slice(columns[0], columns[-1] + 1) if is_run else columns
 
     def read(self, start: int, stop: int) -> Matrix:
         rows = self.frame.iloc[start:stop].iloc[:, self._indexer]
         values = rows.to_numpy()  # of objects, if some columns are of pandas' nullable types
         return rows.to_numpy(np.float64, na_value=np.nan) if values.dtype == object else values
 
-    @cached_property
-    def _indexer(self) -> slice | list[int]:
-        """A slice where possible, as that gives a view."""
-        first = self.columns[0] if self.columns else 0
-        run = range(first, first + len(self.columns))
-        return slice(run.start, run.stop) if self.columns == list(run) else self.columns
 
-
-@dataclass(frozen=True, eq=False)
 class Stacked:
     """Stores one above another."""
 
-    parts: Sequence[Store]
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return list(accumulate((part.shape[0] for part in self.parts), initial=0))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self._starts[-1], self.parts[0].shape[1]
+    def __init__(self, parts: Sequence[Store]) -> None:
+        self._parts = parts
+        self._starts = list(accumulate((part.shape[0] for part in parts), initial=0))
+        self.shape = self._starts[-1], parts[0].shape[1]
 
     def read(self, start: int, stop: int) -> Matrix:
         found = []
         while start < stop:
             k = bisect_right(self._starts, start) - 1
             top, end = self._starts[k], min(stop, self._starts[k + 1])
-            found.append(self.parts[k].read(start - top, end - top))
+            found.append(self._parts[k].read(start - top, end - top))
             start = end
         return join_blocks(found, axis=0)
 
 
-@dataclass(frozen=True, eq=False)
 class Beside:
     """Stores side by side."""
 
-    parts: Sequence[Store]
-
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
+    def __init__(self, parts: Sequence[Store]) -> None:
+        self._parts, self.shape = parts, (parts[0].shape[0], sum(part.shape[1] for part in parts))
 
     def read(self, start: int, stop: int) -> Matrix:
-        return join_blocks([part.read(start, stop) for part in self.parts], axis=1)
+        return join_blocks([part.read(start, stop) for part in self._parts], axis=1)
 
 
-@dataclass(frozen=True, eq=False)
-class _Selected:
-    whole: Store
-    columns: NDArray[np.intp]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.whole.shape[0], len(self.columns)
-
-    def read(self, start: int, stop: int) -> Matrix:
-        return join_blocks(
-            [rows[:, self.columns] for rows in pieces(self.whole, start, stop)], axis=0
-        )
-
-
-@dataclass(frozen=True)
 class Changed:
     """A store whose rows pass through ``change(rows, block)`` each time they are read."""
 
-    source: Store
-    change: Callable[[slice, Matrix], Matrix]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.source.shape
+    def __init__(self, source: Store, change: Callable[[slice, Matrix], Matrix]) -> None:
+        self._source, self._change, self.shape = source, change, source.shape
 
     def read(self, start: int, stop: int) -> Matrix:
-        return self.change(slice(start, stop), self.source.read(start, stop))
+        return self._change(slice(start, stop), self._source.read(start, stop))
 
 
-def select(store: Store, columns: Sequence[int] | NDArray[np.intp]) -> Store:
+class _Selected:
+    def __init__(self, whole: Store, columns: NDArray[np.intp]) -> None:
+        self.whole, self.columns, self.shape = whole, columns, (whole.shape[0], len(columns))
+
+    def read(self, start: int, stop: int) -> Matrix:
+        blocks = pieces(self.whole, start, stop)
+        return join_blocks([block[:, self.columns] for block in blocks], axis=0)
+
+
+def select(store: Store, columns: Sequence[int] | NDArray[np.integer]) -> Store:
     """Some columns of a store, in this order."""
     chosen = np.asarray(columns, dtype=np.intp)
     if not len(chosen):
@@ -224,12 +210,8 @@ class Scratch:
     def _put(self, array: NDArray[Any]) -> "NDArray[Any] | _KeptArray":
         self._size += array.nbytes
         if self._size <= _SCRATCH_IN_MEMORY:
-            # A part of a larger array would keep all of that alive.
-            return (
-                array
-                if array.flags.forc and not isinstance(array.base, np.ndarray)
-                else array.copy("K")
-            )
+            is_part = isinstance(array.base, np.ndarray)  # and would keep the whole alive
+            return array.copy("K") if is_part or not array.flags.forc else array
         try:
             offset = self._file.seek(0, 2)
             self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
@@ -288,40 +270,28 @@ def store_of(matrix: Annotated) -> Store:
     if matrix.is_transposed:
         store = transpose(store)
     elif matrix.read_once:
-        copy = Stacked(list(map(Scratch().keep, pieces(store))))
-        store = (
-            _Decoded(copy, store) if isinstance(matrix.values, FileArray | CompressedRows) else copy
-        )
+        parts = list(map(Scratch().keep, pieces(store)))
+        is_file = isinstance(matrix.values, FileArray | CompressedRows)
+        store = _Decoded(parts, store) if is_file else Stacked(parts)
     return Beside([store, *map(Sliced, matrix.beside)]) if matrix.beside else store
 
 
-@dataclass(frozen=True, eq=False)
-class _Decoded:
+class _Decoded(Stacked):
     """A compressed file's rows, decoded once. Another process reads its own from the file."""
 
-    copy: Store
-    original: Store
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.copy.shape
-
-    def read(self, start: int, stop: int) -> Matrix:
-        return self.copy.read(start, stop)
+    def __init__(self, parts: Sequence[Store], original: Store) -> None:
+        super().__init__(parts)
+        self._original = original
 
     def __reduce__(self) -> Any:
-        return _Decoded, (self.original, self.original)
+        return Stacked, ([self._original],)
 
 
-@dataclass(frozen=True, eq=False)
 class StoredRows:
     """A store as the rows of a data set."""
 
-    store: Store
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.store.shape
+    def __init__(self, store: Store) -> None:
+        self.store, self.shape = store, store.shape
 
     def blocks(self) -> Iterator[NDArray[np.float64]]:
         return map(dense, pieces(self.store))

@@ -1,7 +1,5 @@
 """Some rows of a store, left where they are."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,16 +9,11 @@ _SAMPLED_VALUES = 2_000_000
 _FEWEST_SAMPLED, _MOST_SAMPLED, _RUNS = 100, 10_000, 50
 
 
-@dataclass(frozen=True, eq=False)
 class TakenRows:
     """The ``rows`` of a store, in any order and with repeats. Sparse rows stay sparse."""
 
-    whole: Store
-    rows: NDArray[np.intp]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.rows), self.whole.shape[1]
+    def __init__(self, whole: Store, rows: NDArray[np.intp]) -> None:
+        self.whole, self.rows, self.shape = whole, rows, (len(rows), whole.shape[1])
 
     def read(self, start: int, stop: int) -> Matrix:
         wanted, order = np.unique(self.rows[start:stop], return_inverse=True)
@@ -38,14 +31,16 @@ def _rows(block: Matrix, rows: NDArray[np.intp]) -> Matrix:
     return block if np.array_equal(rows, np.arange(block.shape[0])) else block[rows]
 
 
-def sampled_rows(shape: tuple[int, int]) -> NDArray[np.intp]:
+def spaced_rows(rows: int, most: int, runs: int) -> NDArray[np.intp]:
     """All rows of a small table; of a large one, evenly spaced runs, which are quick to read."""
-    rows, columns = shape
-    count = int(np.clip(_SAMPLED_VALUES // max(columns, 1), _FEWEST_SAMPLED, _MOST_SAMPLED))
-    if rows <= count:
+    if rows <= most:
         return np.arange(rows)
-    starts = np.arange(_RUNS) * rows // _RUNS
-    return (starts[:, None] + np.arange(count // _RUNS)).ravel()
+    return np.add.outer(np.arange(runs) * rows // runs, np.arange(most // runs)).ravel()
+
+
+def sampled_rows(shape: tuple[int, int]) -> NDArray[np.intp]:
+    most = min(max(_SAMPLED_VALUES // max(shape[1], 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
+    return spaced_rows(shape[0], most, _RUNS)
 
 
 def sample_of(store: Store, most: int | None = None) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,9 +74,20 @@ class Words:
         counts = np.bincount(self.codes, minlength=len(self.values)).tolist()
         return {value: count for value, count in zip(self.values, counts, strict=True) if count}
 
+    @property
+    def are_digits(self) -> bool:
+        return all(map(str.isdecimal, filter(None, self.counts)))
+
     def cells(self) -> list[str]:
         """Each row's value."""
         return np.array(self.values, dtype=object)[self.codes].tolist()
+
+    def each(self, judge: Callable[[str], object]) -> NDArray[Any]:
+        """For each row, what ``judge`` makes of its value."""
+        return np.array(list(map(judge, self.values)))[self.codes]
+
+    def cell(self, row: int) -> str:
+        return self.values[self.codes[row]]
 
     def take(self, rows: NDArray[np.intp]) -> "Words":
         return Words(self.values, self.codes[rows], self.declared, self.ordered)
@@ -83,18 +95,18 @@ class Words:
     def first_row(self, value: str) -> int:
         return int(np.argmax(self.codes == self.values.index(value)))
 
-    def commonest(self, key: Callable[[str], str]) -> dict[str, str]:
-        """For each ``key`` of the values that occur, its commonest spelling."""
+    def respelt(self, key: Callable[[str], str]) -> "Words":
+        """With the commonest spelling for all values that share a ``key``."""
         commonest_last = sorted(self.counts, key=lambda value: (self.counts[value], value))
-        return {key(value): value for value in commonest_last}
+        usual = {key(value): value for value in commonest_last}
+        return self.map(lambda value: usual.get(key(value), value))
 
 
 def spelt_alike(words: Words) -> Words:
     """Only the values that occur, in order of name, each in its commonest spelling."""
-    usual = words.commonest(label_key)
-    position = {key: k for k, key in enumerate(sorted(usual))}
-    codes = np.array([position.get(label_key(value), 0) for value in words.values], np.int32)
-    return Words([usual[key] for key in position], codes[words.codes])
+    words = words.respelt(label_key)
+    position = {value: k for k, value in enumerate(sorted(words.counts, key=label_key))}
+    return Words(list(position), words.each(lambda value: np.int32(position.get(value, 0))))
 
 
 def combined(columns: Sequence[Words]) -> Words | None:

@@ -29,7 +29,6 @@ MAX_LOOP_GAIN = 0.7
 PILOT_ROWS = 1_000
 """Unperturbed rows that are drawn only to measure each gene's mean and spread."""
 
-
 KnownNetwork = LinearNetwork | DiscreteNetwork
 
 EXAMPLE_TARGETS = ("NF1", "KRAS", "PIK3CA", "PTEN", "AKT1", "RAF1", "MAPK1", "MYC")
@@ -102,11 +101,8 @@ def random_linear(
     parents = _random_parents(rng, genes, degree)
     if whole("feedback", feedback):
         _close_loops(parents, feedback, rng)
-    edges = (
-        Edge(parent, gene, sign=int(rng.choice([-1, 1])))
-        for gene in parents
-        for parent in parents[gene]
-    )
+    pairs = ((parent, gene) for gene in parents for parent in parents[gene])
+    edges = (Edge(*pair, sign=int(rng.choice([-1, 1]))) for pair in pairs)
     return _with_random_effects(Graph(tuple(parents), tuple(edges)), rng)
 
 
@@ -147,10 +143,10 @@ def _with_random_effects(graph: Graph, rng: Generator) -> LinearNetwork:
     pilot: dict[str, np.ndarray] = {}
     noise_sds, effects = {}, {}
     for gene in parents_first(graph):
-        pulls = {edge.source: edge.sign * rng.uniform(0.5, 1) for edge in into[gene]}
-        level = rng.standard_normal(PILOT_ROWS) + sum(w * pilot[p] for p, w in pulls.items())
+        slopes = {edge.source: edge.sign * rng.uniform(0.5, 1) for edge in into[gene]}
+        level = rng.standard_normal(PILOT_ROWS) + sum(w * pilot[p] for p, w in slopes.items())
         pilot[gene], noise_sds[gene] = level / level.std(), spread[gene] / level.std()
-        effects[gene] = {p: w * noise_sds[gene] / spread[p] for p, w in pulls.items()}
+        effects[gene] = {p: w * noise_sds[gene] / spread[p] for p, w in slopes.items()}
     return LinearNetwork(dict.fromkeys(graph.nodes, 0.0), noise_sds, effects)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,15 @@ _LOG_RATE_SD = 0.5
 _LOG_DEPTH_SD = 0.3
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """How many rows to draw, and for each gene the rows in which it is a target."""
 
     rows: int
     hits: Mapping[str, Sequence[tuple[slice, Target]]]
+
+
+def sign_of(target: Target) -> int:
+    return 1 if target.direction == "up" else -1
 
 
 def check_size(rows: int, genes: int) -> None:
@@ -88,7 +91,7 @@ def _in_order(
         for hit, target in plan.hits.get(gene, ()):
             if target.kind == "hard":
                 level[hit] = mean + _HARD_NOISE * sd * noise[hit]
-            level[hit] += strength * sd * (1 if target.direction == "up" else -1)
+            level[hit] += strength * sd * sign_of(target)
         levels[gene] = level
     return levels
 
@@ -115,7 +118,7 @@ def _at_equilibrium(
     held: dict[tuple[int, int], dict[int, float]] = defaultdict(dict)
     for k, gene in enumerate(genes):
         for hit, target in plan.hits.get(gene, ()):
-            shift = strength * sd[k] * (1 if target.direction == "up" else -1)
+            shift = strength * sd[k] * sign_of(target)
             inputs[hit, k] += shift
             if target.kind == "hard":
                 held[hit.start, hit.stop][k] = mean[k] + shift
@@ -137,24 +140,19 @@ def draw_discrete(
     if strength is not None and all(t.kind == "hard" for h in plan.hits.values() for _, t in h):
         raise InputError("In a discrete network, strength applies only to soft interventions.")
     odds = STRENGTH if strength is None else not_negative("strength", strength)
-    # Low and high must mean here what they will mean when the table is read.
-    ranked = {gene: order_states(states) for gene, states in network.states.items()}
     codes: dict[str, NDArray[np.integer]] = {}
+    columns = dict.fromkeys(network.states)
     for gene in parents_first(network.graph):
+        ranked = order_states(network.states[gene])  # as they will be when the table is read
         below = network.tables[gene].cumsum(axis=-1)[..., :-1]
         thresholds = below[tuple(codes[parent] for parent in network.parents[gene])]
         code = (rng.random((plan.rows, 1)) >= thresholds).sum(axis=1, dtype=np.int32)
         for hit, target in plan.hits.get(gene, ()):
             chance = 1 if target.kind == "hard" else odds / (1 + odds)
             forced = rng.random(hit.stop - hit.start) < chance
-            state = ranked[gene][-1 if target.direction == "up" else 0]
+            state = ranked[-1 if target.direction == "up" else 0]
             code[hit][forced] = network.states[gene].index(state)
         codes[gene] = code
-    return pd.DataFrame(
-        {
-            gene: pd.Categorical.from_codes(codes[gene], states).reorder_categories(
-                ranked[gene], ordered=True
-            )
-            for gene, states in network.states.items()
-        }
-    )
+        drawn = pd.Categorical.from_codes(code, network.states[gene])
+        columns[gene] = drawn.reorder_categories(ranked, ordered=True)
+    return pd.DataFrame(columns)

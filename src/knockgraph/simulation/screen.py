@@ -11,7 +11,7 @@ import pandas as pd
 from knockgraph._runtime.errors import InputError, choose
 from knockgraph._runtime.options import Options, whole
 from knockgraph._runtime.running import quiet_numpy
-from knockgraph.data.dataset import Condition, Dataset, Direction, Kind, Target
+from knockgraph.data.dataset import Condition, Dataset, Direction, Kind, Target, target_names
 from knockgraph.data.labels.design import read_design
 from knockgraph.data.reading import read
 from knockgraph.graph.classes import Targets, targets_of
@@ -19,16 +19,10 @@ from knockgraph.graph.graph import Graph
 from knockgraph.graph.reading import GraphSource, read_graph
 from knockgraph.io.graphs.linear_tables import LinearNetwork
 from knockgraph.io.tables.reading import TableSource
-from knockgraph.simulation.networks import (
-    EXAMPLE_TARGETS,
-    NAMED,
-    KnownNetwork,
-    given_network,
-)
-from knockgraph.simulation.pooled import BATCH, GUIDE, draw_pool
+from knockgraph.simulation.networks import EXAMPLE_TARGETS, NAMED, KnownNetwork, given_network
+from knockgraph.simulation.pooled import BATCH, GUIDE, LABELS, draw_pool
 from knockgraph.simulation.sampling import Plan, check_size, draw_discrete, draw_linear
 
-LABELS = "condition"
 _DEFAULT_TARGETS = {"example": EXAMPLE_TARGETS, "random": "all", "random-discrete": "all"}
 
 
@@ -143,21 +137,23 @@ def simulate(
     if pooled and draw is draw_discrete:
         raise InputError("A pooled screen needs a linear network, such as 'example' or 'random'.")
     settings = given.take(draw_pool if pooled else draw)
-    given.refuse_rest(
-        "a pooled screen" if pooled else f"the {name} network" if name else "this network"
-    )
+    what = f"the {name} network" if name else "this network"
+    given.refuse_rest("a pooled screen" if pooled else what)
 
     genes = known.graph.nodes
     how = kind or "soft", direction or "down"
     choose("kind", how[0], dict.fromkeys(("hard", "soft")))
     choose("direction", how[1], dict.fromkeys(("down", "up")))
     if design is None:
-        chosen = _DEFAULT_TARGETS.get(name, "none") if targets is None else targets
-        perturbed = _targeted_conditions(genes, chosen, *how)
+        named = _conditions(
+            genes, _DEFAULT_TARGETS.get(name, "none") if targets is None else targets
+        )
     elif targets is None:
-        perturbed = _designed_conditions(genes, design, *how)
+        named = read_design(design, genes).conditions
+        targets_of(sorted(target_names(named)), set(genes))
     else:
         raise InputError("Give either targets or a design, not both.")
+    perturbed = [_completed(condition, *how) for condition in named if condition.targets]
     about_targets = {"per_target": per_target, "kind": kind, "direction": direction}
     for option, value in (about_targets | {"strength": options.get("strength")}).items():
         if value is not None and not perturbed:
@@ -169,41 +165,29 @@ def simulate(
 
     plan = _plan(sizes, genes)
     if pooled and isinstance(known, LinearNetwork):
-        pool = draw_pool(known, sizes, LABELS, rng, **settings)
-        return Simulation(pool.table, _design(sizes), pool.network, pool.guides)
+        table, in_log2, guides = draw_pool(known, sizes, rng, **settings)
+        return Simulation(table, _design(sizes), in_log2, guides)
     table = draw(known, plan, rng, **settings)
     table.insert(0, LABELS, np.repeat([c.label for c in sizes], list(sizes.values())))
     stated = {"scale": "log2"} if name == "example" and not settings.get("counts") else {}
     return Simulation(table, _design(sizes).assign(**stated), known)
 
 
-def _targeted_conditions(
-    genes: tuple[str, ...], targets: Targets, kind: Kind, direction: Direction
-) -> list[Condition]:
+def _conditions(genes: tuple[str, ...], targets: Targets) -> tuple[Condition, ...]:
     if isinstance(targets, str):
         targets = {"all": genes, "none": ()}.get(targets, [targets])
     known = set(genes)
-    groups = (tuple(dict.fromkeys(targets_of(label, known))) for label in targets)
-    return [
-        Condition("+".join(group), tuple(Target(gene, kind, direction) for gene in group))
-        for group in groups
-        if group
-    ]
+    groups = (dict.fromkeys(targets_of(label, known)) for label in targets)
+    return tuple(Condition("+".join(group), tuple(map(Target, group))) for group in groups)
 
 
-def _designed_conditions(
-    genes: tuple[str, ...], design: TableSource, kind: Kind, direction: Direction
-) -> list[Condition]:
-    conditions, known = [], set(genes)
-    for condition in read_design(design, genes).conditions:
-        targets_of([target.name for target in condition.targets], known)
-        targets = tuple(
-            Target(t.name, kind if t.kind == "auto" else t.kind, t.direction or direction)
-            for t in condition.targets
-        )
-        if targets:
-            conditions.append(Condition(condition.label, targets))
-    return conditions
+def _completed(condition: Condition, kind: Kind, direction: Direction) -> Condition:
+    """With this kind and direction for the targets that have none of their own."""
+    targets = (
+        Target(t.name, kind if t.kind == "auto" else t.kind, t.direction or direction)
+        for t in condition.targets
+    )
+    return Condition(condition.label, tuple(targets))
 
 
 def _plan(sizes: dict[Condition, int], genes: tuple[str, ...]) -> Plan:

@@ -19,6 +19,6 @@ def test_sparse_rows_give_the_profile_of_dense_ones(seed, monkeypatch):
     stored = sparse.csr_array(values)
     stored.data[::7] *= stored.indices[::7] < 8  # zeros that are stored
     found, expected = profile(Sliced(stored)), profile(Sliced(stored.toarray()))
-    for name, figures in vars(expected).items():
-        kept = expected.whole if name in ("at_high", "squares") else slice(None)
-        np.testing.assert_allclose(getattr(found, name)[kept], figures[kept], err_msg=name)
+    for name in expected.dtype.names:
+        kept = expected.whole if name in ("at_high", "squares", "variance") else slice(None)
+        np.testing.assert_allclose(found[name][kept], expected[name][kept], err_msg=name)

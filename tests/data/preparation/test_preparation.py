@@ -8,7 +8,7 @@ import knockgraph as kg
 from knockgraph._runtime.running import Run
 from knockgraph.data import storage
 from knockgraph.data.dataset import MemoryRows
-from knockgraph.data.moments import condition_means
+from knockgraph.data.moments import group_moments
 from knockgraph.data.preparation.prepare import prepare
 from knockgraph.report.writing import report_html
 from knockgraph.structure.scores.missing_values import complete
@@ -103,7 +103,7 @@ def test_moments_in_blocks_equal_those_of_the_whole(monkeypatch):
     data = kg.read(table, "target")
     groups = pd.DataFrame(data.values).groupby(data.condition_of_row)
     far = replace(data, rows=MemoryRows(data.values + 1e9))
-    summary = condition_means(far, Run(threads=2))
+    summary = group_moments(far, far.condition_of_row, Run(threads=2))
     np.testing.assert_allclose(summary.means - 1e9, groups.mean(), atol=1e-5)
     np.testing.assert_allclose(summary.squares / 299, groups.var(), atol=1e-5)
 

@@ -11,19 +11,16 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
-from knockgraph.data.columns.profile import Profile, profile
+from knockgraph.data.columns.profile import Numbers, Profile, profile
+from knockgraph.data.columns.recognition import Columns
 from knockgraph.data.columns.scale import LARGEST_LOG
-from knockgraph.data.columns.variables import Columns
-from knockgraph.data.dataset import Condition
-from knockgraph.data.groupings import Codes
+from knockgraph.data.dataset import Condition, target_names
+from knockgraph.data.groupings import Codes, Marks
 from knockgraph.data.moments import Floats
 from knockgraph.data.storage import BLOCK_VALUES, Changed, Matrix, Store, columns_of, dense, select
 from knockgraph.data.subsets import sample_of
-
-Marks = NDArray[np.bool_]
 
 _NINES = re.compile(r"-9+(\.9+)?|99+|99+9\.9+").fullmatch
 # With fewer rows, the others do not show where a column ends.
@@ -43,33 +40,26 @@ _FAINTEST = 1000
 
 
 def without_outliers(
-    columns: Columns, conditions: Sequence[Condition], condition_of_row: Codes
+    columns: Columns, conditions: Sequence[Condition], labels: Codes, place: Callable[[int], str]
 ) -> Columns:
     """With codes and outliers as missing values, and a note that says where they were."""
-    names = columns.numeric_names
+    names, store, seen = columns.numbers.names, columns.numbers.store, columns.numbers.profile
 
     def is_targeted(column: int) -> Marks:
-        targets = ([target.name for target in condition.targets] for condition in conditions)
-        return np.array([names[column] in own for own in targets])[condition_of_row]
+        return np.array([names[column] in target_names([c]) for c in conditions])[labels]
 
-    rows, places, values = find_outliers(
-        columns.store, columns.profile, condition_of_row, is_targeted
-    )
+    rows, genes, values = find_outliers(store, seen, labels, is_targeted)
     if not len(rows):
         return columns
-    order = np.argsort(rows, kind="stable")
-    store = Changed(columns.store, partial(_masked, rows[order], places[order]))
-    examples = [
-        f"{values[k]:g} ({columns.source.place(int(rows[k]))}, {names[places[k]]!r})"
-        for k in order[:3]
-    ]
+    order, changed = np.argsort(rows, kind="stable"), np.unique(genes)
+    store, seen = Changed(store, partial(_masked, rows[order], genes[order])), seen.copy()
+    seen[changed] = profile(select(store, changed))
+    examples = [f"{values[k]:g} ({place(int(rows[k]))}, {names[genes[k]]!r})" for k in order[:3]]
     note = (
         f"Taken as missing, as they are codes or far from all other values ({len(rows):,}): "
         f"{'; '.join(examples)}. If they are real, set the outliers option to 'keep'."
     )
-    changed = np.unique(places)
-    seen = columns.profile.updated(changed, profile(select(store, changed)))
-    return replace(columns, store=store, profile=seen, notes=(*columns.notes, note))
+    return replace(columns, numbers=Numbers(names, store, seen), notes=(*columns.notes, note))
 
 
 def _masked(rows: Codes, columns: Codes, span: slice, block: Matrix) -> Matrix:
@@ -86,31 +76,28 @@ def without_zeros(columns: Columns, conditions: Sequence[Condition]) -> Columns 
 
     Mass spectrometry writes 0 for what was not quantified. None for any other table.
     """
-    seen, targeted = (
-        columns.profile,
-        {t.name for condition in conditions for t in condition.targets},
-    )
-    has_zeros = (seen.low == 0) & np.array(
-        [name not in targeted for name in columns.numeric_names], bool
-    )
-    if not has_zeros.any() or (seen.low < 0).any():
+    names, seen = columns.numbers.names, columns.numbers.profile
+    targeted = target_names(conditions)
+    has_zeros = any(names[k] not in targeted for k in np.flatnonzero(seen.low == 0))
+    if not has_zeros or (seen.low < 0).any():
         return None
     are_logs = seen.high.max() <= LARGEST_LOG and not seen.whole.all()
     faintest = np.log2(_FAINTEST) if are_logs else _FAINTEST
     if np.median(seen.high) < faintest:
         return None
-    sample = sample_of(columns.store)
+    sample = columns.numbers.sample
     positive = np.where(sample > 0, sample, np.inf)
     # In normalised counts, the many genes with a single count share a row's lowest value.
     are_counts = np.mean((positive == positive.min(axis=1, keepdims=True)).sum(axis=1) > 1) > 0.3
     if are_counts or np.quantile(sample[sample > 0], 0.001) < faintest:
         return None
-    store = Changed(columns.store, _zeros_as_missing)
+    store = Changed(columns.numbers.store, _zeros_as_missing)
     note = (
-        f"Zeros ({(seen.present - seen.nonzero).sum():,.0f}) among such large intensities were "
+        f"Zeros ({(seen.present - seen.nonzeros).sum():,.0f}) among such large intensities were "
         "taken as not quantified. If they are real, set the outliers option to 'keep'."
     )
-    return replace(columns, store=store, profile=profile(store), notes=(*columns.notes, note))
+    numbers = Numbers(names, store, profile(store))
+    return replace(columns, numbers=numbers, notes=(*columns.notes, note))
 
 
 def _zeros_as_missing(rows: slice, block: Matrix) -> Floats:
@@ -120,7 +107,7 @@ def _zeros_as_missing(rows: slice, block: Matrix) -> Floats:
 
 def find_outliers(
     store: Store, seen: Profile, labels: Codes, is_targeted: Callable[[int], Marks]
-) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+) -> tuple[Codes, Codes, Floats]:
     """Their rows, columns and values. ``is_targeted(column)`` marks the rows that perturb it."""
     found, negative_code = [np.empty((0, 5))], _negative_code(seen)
     for column, values, is_measured in _suspects(store, seen, negative_code):
@@ -153,7 +140,7 @@ def _suspects(store: Store, seen: Profile, code: float) -> Iterator[tuple[int, F
 
     Counts are not, as their tails may have any length.
     """
-    measured = ~(seen.whole & (seen.low >= 0)) & (seen.nonzero > 0.95 * seen.present)
+    measured = ~(seen.whole & (seen.low >= 0)) & (seen.nonzeros > 0.95 * seen.present)
     measured &= seen.present >= _FEWEST_ROWS
     suspect = seen.low == code
     is_inner = seen.whole & (seen.high < seen.high.max(initial=-np.inf))
@@ -231,6 +218,5 @@ def _distances(values: Floats, labels: Codes) -> Floats:
             break
         kept |= near
     far = present & ~kept
-    return np.where(
-        far & (far.sum() <= max(_MOST_OUTLIERS, _LARGEST_SHARE * present.sum())), beyond, 0
-    )
+    are_few = far.sum() <= max(_MOST_OUTLIERS, _LARGEST_SHARE * present.sum())
+    return np.where(far & are_few, beyond, 0)

@@ -1,19 +1,20 @@
-"""Columns that say nothing new: constants, copies, and exact sums of others."""
+"""Columns that say nothing new: copies, and exact sums of others."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from knockgraph._runtime.errors import listing
 from knockgraph._runtime.running import one_blas_thread
-from knockgraph.data.columns.profile import Profile
-from knockgraph.data.columns.variables import Variables
-from knockgraph.data.moments import Floats, with_values
-from knockgraph.data.storage import Store, dense, pieces
+from knockgraph.data.columns.profile import Numbers, Profile
+from knockgraph.data.dataset import Dataset, noted, target_names
+from knockgraph.data.groupings import Codes
+from knockgraph.data.moments import Floats
+from knockgraph.data.storage import Sliced, Store, by_column, dense, entries, pieces, with_entries
 
 # The share of variance that rounding to five digits can leave unexplained.
 _EXACT = 1e-8
@@ -26,31 +27,28 @@ _NARROW = 100
 _MIXTURES_FOR_COPIES = 5
 
 
-def find_redundant(
-    variables: Variables, targeted: Collection[str], shares: Collection[str]
-) -> tuple[list[str], list[str]]:
-    """The continuous variables to leave isolated, and notes that name them.
+def with_redundant(data: Dataset, numbers: Numbers) -> Dataset:
+    """With those of these variables ``inert`` that are copies or sums of others.
 
     A perturbed variable is kept in preference, and then the first by name, so that the order of
     the columns does not matter.
     """
-    names, store, profile = variables.continuous, variables.continuous_store, variables.profile
+    names, store, profile = numbers.names, numbers.store, numbers.profile
+    targeted = target_names(data.conditions)
     # Genes that are seen in a handful of rows can agree by chance.
-    usable = (profile.low < profile.high) & (profile.nonzero >= np.where(profile.whole, 30, 10))
+    usable = (profile.low < profile.high) & (profile.nonzeros >= np.where(profile.whole, 30, 10))
     if len(names) > _WIDEST_FOR_SUMS:
         # Rare genes are all alike in a sample of the rows, but only copies share a fingerprint.
-        seen_in_sample = profile.nonzero * variables.sample.shape[0] / store.shape[0]
+        seen_in_sample = profile.nonzeros * len(numbers.sample) / store.shape[0]
         is_rare = (profile.low == 0) & (seen_in_sample < _FEWEST_SEEN)
         marks = pd.Series(profile.fingerprint) / profile.total
         usable &= ~is_rare | marks.round(_DIGITS).duplicated(keep=False).to_numpy()
-    columns = sorted(
-        np.flatnonzero(usable).tolist(), key=lambda k: (names[k] not in targeted, names[k])
-    )
+    columns = sorted(np.flatnonzero(usable), key=lambda k: (names[k] not in targeted, names[k]))
     if len(columns) < 2:
-        return [], []
+        return data
     ranked = [names[k] for k in columns]
     # A relation holds in any rows, so a sample without one spares the pass over them all.
-    sample = variables.sample
+    sample = Sliced(numbers.sample)
     for rows in (sample, store) if sample.shape != store.shape else (store,):
         sketch = _sketch(rows, profile, store.shape[0])[:, columns]
         sketch /= (profile.high - profile.low)[columns]
@@ -65,17 +63,17 @@ def find_redundant(
         elif len(names) <= _WIDEST_FOR_SUMS:
             continue  # too few rows to show a sum
         if len(rest) == len(ranked) and not relations:
-            return [], []
+            return data
 
     copies = [k for k in range(len(ranked)) if original[k] != k]
     inert = [ranked[k] for k in copies]
     pairs = [f"{ranked[k]!r} repeats {ranked[original[k]]!r}" for k in copies[:10]]
     more = f", and {len(copies) - 10} more" if len(copies) > 10 else ""
     notes = [f"Duplicated columns, left isolated: {', '.join(pairs)}{more}."] if copies else []
-
+    tied = set(compress(data.variables, data.on_scale) if data.tie else chain(*data.shares))
     for total, members in relations:
         parts = listing((ranked[rest[k]] for k in members if k != total), 10)
-        if all(ranked[rest[k]] in shares for k in members):
+        if all(ranked[rest[k]] in tied for k in members):
             continue
         if total is None:
             notes.append(
@@ -85,7 +83,7 @@ def find_redundant(
         else:
             inert.append(ranked[rest[total]])
             notes.append(f"{inert[-1]!r} is an exact sum of {parts}, so it is left isolated.")
-    return inert, notes
+    return noted(data, *notes, inert=tuple(sorted([*data.inert, *inert])))
 
 
 def _sketch(store: Store, profile: Profile, all_rows: int) -> Floats:
@@ -105,28 +103,26 @@ def _sketch(store: Store, profile: Profile, all_rows: int) -> Floats:
             mixer = random.standard_normal((len(own), mixtures)).T
         else:
             weights = random.uniform(1, 2, len(own)) * random.choice([-1, 1], len(own))
-            mixer = sparse.csr_array(
-                (weights, ((start + own) % mixtures, own)), (mixtures, len(own))
-            )
+            places = (start + own) % mixtures, own
+            mixer = sparse.csr_array((weights, places), (mixtures, len(own)))
         if incomplete:
-            values = block.data if sparse.issparse(block) else block
-            means = profile.mean[block.indices] if sparse.issparse(block) else profile.mean
-            block = with_values(block, np.where(np.isnan(values), means, values))
+            values, means = entries(block), by_column(block, profile.average)
+            block = with_entries(block, np.where(np.isnan(values), means, values))
         sketch += dense(mixer @ block)
         ones += mixer.sum(axis=1)
         start += len(own)
-    return sketch - np.outer(ones, profile.mean)
+    return sketch - np.outer(ones, profile.average)
 
 
-def _originals(sketch: Floats) -> NDArray[np.intp]:
+def _originals(sketch: Floats) -> Codes:
     """For each column of unit length, the first that is the same up to scale and sign."""
     original = np.arange(sketch.shape[1])
     probe = np.random.default_rng(0).standard_normal(len(sketch))
-    shadow = np.abs(probe @ sketch) / np.linalg.norm(probe)
-    order = np.argsort(shadow)
+    projection = np.abs(probe @ sketch) / np.linalg.norm(probe)
+    order = np.argsort(projection)
     tolerance = np.sqrt(_EXACT)
-    starts = np.searchsorted(shadow[order], shadow - tolerance)
-    stops = np.searchsorted(shadow[order], shadow + tolerance, side="right")
+    starts = np.searchsorted(projection[order], projection - tolerance)
+    stops = np.searchsorted(projection[order], projection + tolerance, side="right")
     for column in np.flatnonzero(stops - starts > 1):
         if original[column] == column:
             near = order[starts[column] : stops[column]]
@@ -135,20 +131,25 @@ def _originals(sketch: Floats) -> NDArray[np.intp]:
     return original
 
 
+def explained_columns(correlation: Floats, tolerance: float) -> tuple[Codes, Codes, Floats]:
+    """By pivoted Cholesky: independent columns, those that they explain, and the slopes."""
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(correlation, tol=tolerance)
+    slopes = linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
+    return pivots[:rank] - 1, pivots[rank:] - 1, slopes
+
+
 def _sums(sketch: Floats) -> Iterator[tuple[int | None, list[int]]]:
     """Exact linear relations, smallest first: the column to set aside, and all that take part."""
     correlation = sketch.T @ sketch
     left = np.arange(len(correlation))
     for _ in range(min(_MOST_SUMS, len(left) - 2)):
-        factor, pivots, rank, _ = linalg.lapack.dpstrf(correlation[np.ix_(left, left)], tol=_EXACT)
-        if rank == len(left):
+        free, explained, slopes = explained_columns(correlation[np.ix_(left, left)], _EXACT)
+        if not len(explained):
             return
-        order = left[pivots - 1]
-        slopes = linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
         counts = np.abs(slopes) > 10 * np.sqrt(_EXACT)
         smallest = counts.sum(axis=0).argmin()
         terms = counts[:, smallest]
-        members = np.append(order[:rank][terms], order[rank + smallest])
+        members = left[np.append(free[terms], explained[smallest])]
         signs = np.append(np.sign(slopes[terms, smallest]), -1)
         alone = [k for k, sign in zip(members, signs, strict=True) if (signs == sign).sum() == 1]
         total = int(max(alone or members))

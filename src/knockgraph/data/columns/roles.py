@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -20,7 +19,7 @@ from knockgraph.io.tables.reading import find_column, require_column
 OneOrMany = str | Iterable[str]
 
 
-def listed(names: OneOrMany | None) -> tuple[str, ...]:
+def listed(names: object) -> tuple[str, ...]:
     """One name or many, as text."""
     return () if names is None else tuple(clean(as_text(name)) for name in one_or_many(names))
 
@@ -33,33 +32,27 @@ class Roles:
     """
 
     targets: str | None
+    discrete: bool | tuple[str, ...] | None
     ignore: tuple[str, ...]
+    keep: tuple[str, ...]
     batch: tuple[str, ...]
     context: tuple[str, ...]
     covariates: tuple[str, ...]
-    keep: tuple[str, ...]
     subject: tuple[str, ...]
     dose: tuple[str, ...]
     time: tuple[str, ...]
     phenotypes: tuple[str, ...]
-    discrete: bool | tuple[str, ...] | None
     guides: str | None = None
     spare_labels: tuple[str, ...] = ()
 
     @classmethod
-    def given(
-        cls, targets: object, discrete: bool | OneOrMany | None, **lists: OneOrMany | None
-    ) -> "Roles":
+    def given(cls, targets: object, discrete: Any, *lists: OneOrMany | None) -> "Roles":
         if targets is not None and not np.isscalar(targets):
             raise InputError("targets must be the name of one column. Add the labels to the table.")
-        if isinstance(discrete, np.bool_):
-            discrete = bool(discrete)
-        return cls(
-            targets=None if targets is None else clean(as_text(targets)),
-            discrete=discrete if isinstance(discrete, bool | None) else listed(discrete),
-            guides=None,
-            **{role: listed(names) for role, names in lists.items()},
-        )
+        if discrete is not None:
+            discrete = bool(discrete) if isinstance(discrete, bool | np.bool_) else listed(discrete)
+        named: list[Any] = list(map(listed, lists))
+        return cls(next(iter(listed(targets)), None), discrete, *named)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -81,13 +74,9 @@ class Roles:
         """With every name as the source spells it."""
         known = dict.fromkeys([*source.text, *source.columns, *source.repeated])
 
-        is_column = partial(find_column, columns=known)
-
         def find(names: tuple[str, ...]) -> tuple[str, ...]:
-            found = (
-                require_column(source.name, name, known)
-                for name in comma_separated(names, is_column)
-            )
+            parts = comma_separated(names, lambda name: find_column(name, known))
+            found = (require_column(source.name, name, known) for name in parts)
             return tuple(copy for name in found for copy in source.repeated.get(name, [name]))
 
         targets = self.targets and require_column(source.name, self.targets, known)
@@ -101,18 +90,16 @@ class Roles:
         return roles
 
     def _check_one_each(self) -> None:
+        adjusted = self.batch + self.context + self.covariates + self.subject
         by_role = {
             "targets": listed(self.targets),
-            "batch, context, covariates or subject": (
-                self.batch + self.context + self.covariates + self.subject
-            ),
+            "batch, context, covariates or subject": adjusted,
             "dose": self.dose,
             "time": self.time,
             "phenotypes": self.phenotypes,
-            "keep or discrete": self.variables,
         }
-        pairs = [*combinations(by_role.items(), 2)]
-        pairs.append((("ignore", self.ignore), ("keep or discrete", self.variables)))
+        kept = "keep or discrete", self.variables
+        pairs = [*combinations([*by_role.items(), kept], 2), (("ignore", self.ignore), kept)]
         for (role, names), (other_role, other_names) in pairs:
             if both := set(names) & set(other_names):
                 raise InputError(
@@ -127,14 +114,10 @@ def settle_labels(source: Source, roles: Roles, planned: str | None, by_guides: 
     It needs no naming where there is a design, whose heading for it is ``planned``, or a file per
     condition. Otherwise, and if the design lists guides, labels may come ``by_guides``.
     """
-    free = [
-        name for name in _label_columns(source) if name not in {*roles.others, *roles.variables}
-    ]
-    column = roles.targets
+    taken = {*roles.others, *roles.variables}
+    free, column = [name for name in _label_columns(source) if name not in taken], roles.targets
     if column is None and planned is not None:
-        column = find_column(planned, source.text) or (
-            None if by_guides else next(iter(free), None)
-        )
+        column = find_column(planned, source.text) or (free[0] if free and not by_guides else None)
     if by_guides and column in (None, roles.guides):
         return replace(roles, targets=None, spare_labels=tuple(free))
     if column is None and not free and source.by_file and FILE_COLUMN not in roles.others:
@@ -154,11 +137,8 @@ def _label_columns(source: Source) -> list[str]:
     by_values = [name for name, words in text.items() if words and _holds_labels(words, known)]
     if len(by_values) > max(2, len(source.columns) // 4):  # states, such as WT and mutant
         by_values = []
-    numbered = [
-        name
-        for name in (() if source.all_genes else filter(names_labels, source.numeric))
-        if all(map(str.isdecimal, filter(None, source.words(name).counts)))
-    ]
+    headed = () if source.all_genes else filter(names_labels, source.numeric)
+    numbered = [name for name in headed if source.words(name).are_digits]
     by_name = sorted(filter(names_labels, text), key=lambda name: "guide" in name.casefold())
     return list(dict.fromkeys([*by_name, *numbered, *by_values]))
 
@@ -169,9 +149,8 @@ def worth_asking(source: Source, roles: Roles) -> str | None:
         if source.was_dropped(name):
             return name
         words = source.words(name)
-        if 1 < len(words.counts) < source.n_rows or (
-            len(words.counts) > 1 and _holds_labels(words, set(source.columns))
-        ):
+        recur = len(words.counts) < source.n_rows
+        if len(words.counts) > 1 and (recur or _holds_labels(words, set(source.columns))):
             return name
     return None
 

@@ -1,28 +1,57 @@
 """What the values are: counts, other linear quantities, or logarithms."""
 
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.data.columns.profile import Profile, profile
-from knockgraph.data.dataset import LOG_BASES, Scale
+from knockgraph.data.columns.profile import Numbers, Profile, profile
+from knockgraph.data.dataset import LOG_BASES, Dataset, Scale, noted, rows_of
+from knockgraph.data.groupings import Marks
 from knockgraph.data.moments import Floats, typical_correlation
-from knockgraph.data.storage import Store
+from knockgraph.data.storage import Changed, Matrix, Sliced, Store, dense
 from knockgraph.data.subsets import sample_of
 
-DESCRIBED: dict[Scale, str] = {
+_DESCRIBED = {
     "counts": "counts",
     "linear": "linear",
     "log": "natural logarithms",
     "log2": "logarithms to base 2",
     "log10": "logarithms to base 10",
 }
+_CT_NOTE = "The values are qPCR's cycles, on which more is less, so they were negated into log2."
 
 # No instrument spans 2^40, so larger values are no logarithms.
 LARGEST_LOG = 40
 # With fewer genes, a factor that a row's values share could be regulation, and not depth.
 _FEWEST_FRACTIONAL_GENES = 20
 _JUDGED_COLUMNS, _ROWS_FOR_SKEWNESS = 300, 1000
+
+
+def with_scale(data: Dataset, numbers: Numbers, asked: Any, stated: Any) -> Dataset:
+    """The scale that was ``asked`` for, else what the input has ``stated`` or the values show."""
+    if not numbers.names:
+        return data
+    if asked == "ct" or (asked == "auto" and stated == "ct"):
+        negated = Changed(data.rows.store, partial(_times, np.where(data.on_scale, -1.0, 1.0)))
+        return noted(data, _CT_NOTE, rows=rows_of(negated), scale="log2")
+    if asked != "auto":
+        _check_scale(asked, numbers)
+        return replace(data, scale=asked)
+    scale = data.scale or find_scale(Sliced(numbers.sample), stated, numbers.profile)
+    if sum(map(len, data.shares)) == len(numbers.names) and not stated:
+        # Whole percentages are no counts, but reads thinned to a common total are.
+        scale = "counts" if scale == "counts" and numbers.profile.average.sum() > 500 else "linear"
+    if scale is None:
+        return data
+    note = f"The values are {_DESCRIBED[scale]}. If they are not, set the scale option."
+    return noted(data, note, scale=scale)
+
+
+def _times(factors: Floats, rows: slice, block: Matrix) -> Floats:
+    return dense(block) * factors
 
 
 def find_scale(
@@ -33,13 +62,13 @@ def find_scale(
     A statement can be stale: scanpy's mark of a logarithm stays when the counts are put back, and
     when the genes are standardised.
     """
-    seen = seen or profile(store)
+    seen = profile(store) if seen is None else seen
     if not store.shape[1]:
         return None
     lowest, highest = seen.low.min(), seen.high.max()
     is_whole = seen.whole.all() and 0 <= lowest < highest < 2**31
     if stated in LOG_BASES and not is_whole and highest <= LARGEST_LOG:
-        is_centred = np.median(np.abs(seen.mean)) < 0.01 * np.median(seen.high - seen.low)
+        is_centred = np.median(np.abs(seen.average)) < 0.01 * np.median(seen.high - seen.low)
         return None if lowest < 0 and is_centred else stated
     if lowest < 0:
         return None
@@ -58,8 +87,8 @@ def find_scale(
     return "counts" if highest < 2**31 and _are_fractional_counts(sample) else "linear"
 
 
-def check_scale(scale: Scale, names: list[str], seen: Profile) -> None:
-    """Refuse a scale that the user named and the values cannot have."""
+def _check_scale(scale: Scale, numbers: Numbers) -> None:
+    names, seen = numbers.names, numbers.profile
     if scale == "counts" and (seen.low < 0).any():
         column, value = seen.low.argmin(), seen.low.min()
     elif scale in LOG_BASES and (seen.high > 2 * LARGEST_LOG).any():
@@ -68,7 +97,7 @@ def check_scale(scale: Scale, names: list[str], seen: Profile) -> None:
         return
     raise InputError(
         f"The scale is {scale!r}, but {names[column]!r} has the value {value:g}, so these are not "
-        f"{DESCRIBED[scale]}. Name another scale, or leave that column out with the ignore option."
+        f"{_DESCRIBED[scale]}. Name another scale, or leave that column out with the ignore option."
     )
 
 
@@ -152,7 +181,7 @@ def _typical_skewness(sample: Floats) -> tuple[float, float]:
     return float(plain), float(logged)
 
 
-def _skewness(values: Floats, counted: NDArray[np.bool_]) -> Floats:
+def _skewness(values: Floats, counted: Marks) -> Floats:
     sizes = counted.sum(axis=0)
     centred = (values - (values * counted).sum(axis=0) / sizes) * counted
     squares = centred * centred

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 
-from knockgraph.data.columns.profile import Profile
+from knockgraph._runtime.errors import listing
+from knockgraph.data.columns.profile import Numbers
+from knockgraph.data.columns.redundancy import explained_columns
 from knockgraph.data.columns.scale import LARGEST_LOG
-from knockgraph.data.dataset import LOG_BASES, Scale, Tie
+from knockgraph.data.dataset import LOG_BASES, Dataset, Scale, Tie, noted
 from knockgraph.data.moments import Floats
-from knockgraph.data.storage import Store
-from knockgraph.data.subsets import sample_of
 
 _WIDEST_SEARCHED = 300
 # The share of a column's variance that rounding to whole percentages can leave unexplained.
@@ -21,12 +20,25 @@ _ROUNDED_LOGS = 0.1
 _FEWEST_TIED_ROWS, _TIED_ROWS = 5, 300
 
 
-def find_shares(store: Store, seen: Profile) -> list[list[int]]:
+def with_shares(data: Dataset, numbers: Numbers) -> Dataset:
+    """With the groups of these variables that are shares, or else the tie that holds for all."""
+    if shares := tuple(tuple(numbers.names[k] for k in group) for group in _shares(numbers)):
+        notes = (f"These add up to a constant, so they are shares: {listing(s)}." for s in shares)
+        return noted(data, *notes, shares=shares)
+    tie, scale = _tie(numbers)
+    if tie is None:
+        return data
+    how = "are logarithms of shares of a total" if scale else "add up to zero"
+    note = f"In every row the values {how}, which ties them to each other."
+    return noted(data, note, tie=tie, scale=scale)
+
+
+def _shares(numbers: Numbers) -> list[NDArray[np.intp]]:
     """Groups of three or more columns that add up to the same in every row, but for rounding."""
+    seen, sample = numbers.profile, numbers.sample
     usable = np.flatnonzero((seen.low >= 0) & (seen.low < seen.high))
     if len(usable) < 3:
         return []
-    sample = sample_of(store)
     sample = sample if len(usable) == sample.shape[1] else sample[:, usable]
     complete = ~np.isnan(sample).any(axis=1)
     sample = sample if complete.all() else sample[complete]
@@ -38,19 +50,18 @@ def find_shares(store: Store, seen: Profile) -> list[list[int]]:
                 groups.append(group)
     # Small parts are lost in the rounding of large ones, so that a search can miss them.
     if len(groups) < 2 and _add_up(sample):
-        return [usable.tolist()]
-    return [usable[group].tolist() for group in groups]
+        return [usable]
+    return [usable[group] for group in groups]
 
 
-def find_tie(store: Store, seen: Profile) -> tuple[Tie | None, Scale | None]:
+def _tie(numbers: Numbers) -> tuple[Tie | None, Scale | None]:
     """Whether all columns are logarithms of shares, and to which base; or are centred by row.
 
     In a wider table, no column is a large enough part of the total for the tie to matter.
     """
-    if not 3 <= store.shape[1] <= _WIDEST_SEARCHED:
+    if not 3 <= len(numbers.names) <= _WIDEST_SEARCHED:
         return None, None
-    sample = sample_of(store)
-    sample = sample[~np.isnan(sample).any(axis=1)]
+    seen, sample = numbers.profile, numbers.sample[~np.isnan(numbers.sample).any(axis=1)]
     sample = sample[:: len(sample) // _TIED_ROWS + 1]
     if len(sample) < _FEWEST_TIED_ROWS or not (spread := np.median(sample.std(axis=0))):
         return None, None
@@ -75,9 +86,7 @@ def _candidates(sample: Floats) -> Iterator[NDArray[np.intp]]:
     if len(varying) < 3:
         return
     correlation, spread = np.corrcoef(sample[:, varying].T), sample[:, varying].std(axis=0)
-    factor, pivots, rank, _ = linalg.lapack.dpstrf(correlation, tol=_ROUNDING)
-    free, explained = np.split(pivots - 1, [rank])
-    slopes = linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
+    free, explained, slopes = explained_columns(np.asarray(correlation), _ROUNDING)
     slopes *= spread[explained] / spread[free, None]
     for column, own in zip(explained, slopes.T, strict=True):
         yield np.sort(varying[np.append(free[np.abs(own + 1) < 0.5], column)])

@@ -1,153 +1,87 @@
-"""The columns that are learned, and the notes that tell the user about them."""
+"""The variables as a data set: their types, their scale, and the notes that tell the user so."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from knockgraph._runtime.errors import listing
-from knockgraph.data.columns.coding import (
-    Coded,
-    Discrete,
-    States,
+from knockgraph.data.columns.profile import Numbers
+from knockgraph.data.columns.recognition import Columns
+from knockgraph.data.columns.redundancy import with_redundant
+from knockgraph.data.columns.roles import Roles
+from knockgraph.data.columns.shares import with_shares
+from knockgraph.data.columns.states import (
     code_levels,
     code_words,
+    find_levels,
+    is_minority,
     is_stated,
 )
-from knockgraph.data.columns.profile import Profile
-from knockgraph.data.columns.states import find_levels, is_minority
-from knockgraph.data.sources.source import Source, distinct_names
-from knockgraph.data.storage import Beside, Sliced, Store, select
-from knockgraph.data.subsets import sample_of
-from knockgraph.data.words import Words
-from knockgraph.io.tables.cells import fold
+from knockgraph.data.dataset import Condition, Dataset, rows_of
+from knockgraph.data.sources.source import Source
+from knockgraph.data.storage import Beside, Sliced, select
+from knockgraph.io.matrices.features import GENES
 from knockgraph.io.tables.headings import gene_behind_date
 
 
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """The columns that are learned, before it is known which are discrete.
-
-    Attributes
-    ----------
-    headings, names
-        What each is called in the ``source``, and as a variable.
-    worded
-        The columns of words, by heading. ``store`` and ``profile`` cover the others.
-    settings
-        The columns that were left out, and may be part of the design.
-    """
-
-    source: Source
-    headings: list[str]
-    names: list[str]
-    repeated: dict[str, list[str]]
-    worded: dict[str, Words]
-    store: Store
-    profile: Profile
-    notes: tuple[str, ...]
-    settings: Sequence[str] = ()
-
-    @property
-    def numeric_names(self) -> list[str]:
-        return list(compress(self.names, (name not in self.worded for name in self.headings)))
-
-    def named_like(self, targets: Iterable[str]) -> "Columns":
-        """Genes go by their symbols, not their identifiers, if that is what the targets use."""
-        if self.source.symbols is None:
-            return self
-        symbol_of = dict(zip(self.source.numeric, self.source.symbols, strict=False))
-        symbols = [symbol_of.get(name) or name for name in self.names]
-        used = set(map(fold, targets))
-        if len(used & set(map(fold, symbols))) <= len(used & set(map(fold, self.names))):
-            return self
-        names, repeated = distinct_names(symbols)
-        note = f"Genes are named by their symbols, as the labels are: {listing(names, 3)}."
-        return replace(self, names=names, repeated=repeated, notes=(note, *self.notes))
-
-    @property
-    def aliases(self) -> dict[str, tuple[str, ...]]:
-        """The other names of each variable."""
-        return {
-            name: (heading, *self.source.aliases.get(heading, ()))
-            for name, heading in zip(self.names, self.headings, strict=True)
-            if name != heading or heading in self.source.aliases
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class Variables:
-    """The columns with their types. ``profile`` has an entry per continuous one."""
-
-    names: list[str]
-    states: list[States | None]
-    store: Store
-    continuous_store: Store
-    profile: Profile
-    constant: list[str]
-    notes: tuple[str, ...]
-
-    @cached_property
-    def sample(self) -> Store:
-        """Some rows of the continuous variables, read once for all who judge by them."""
-        return Sliced(sample_of(self.continuous_store))
-
-    @property
-    def continuous(self) -> list[str]:
-        return list(compress(self.names, (states is None for states in self.states)))
-
-    def on_one_scale(self, kept: Collection[str]) -> "Variables":
-        """Without the continuous columns of another kind: those ``kept``, or a few among counts."""
-        seen, names = self.profile, self.continuous
-        apart = np.isin(names, list(kept)) if kept else np.zeros(len(names), bool)
-        uncounted = ~(seen.whole & (seen.low >= 0))
-        if 2 * apart.sum() >= len(names):
-            apart[:] = False
-        if is_minority(uncounted.sum(), len(names)) and seen.high[~uncounted].max() > 2:
-            apart |= uncounted
-        if not apart.any():
-            return self
-        chosen = np.flatnonzero(~apart)
-        store = select(self.continuous_store, chosen)
-        names = [names[k] for k in chosen]
-        return Variables(names, [None] * len(names), store, store, seen.of(chosen), [], ())
-
-
-def type_columns(columns: Columns, discrete: Discrete) -> Variables:
-    """Each column as discrete or continuous."""
-    source, seen, names = columns.source, columns.profile, columns.names
-    numeric = [heading for heading in columns.headings if heading not in columns.worded]
-    if discrete is None:
+def make_dataset(
+    source: Source, columns: Columns, roles: Roles, conditions: tuple[Condition, ...], labels: Any
+) -> tuple[Dataset, Numbers]:
+    """The data with each variable discrete or continuous, and the variables that share a scale."""
+    names, numbers, seen = list(columns.headings), columns.numbers, columns.numbers.profile
+    if roles.discrete is None:
         is_levels = find_levels(seen, len(columns.worded))
     else:
-        is_levels = np.array([is_stated(heading, discrete) for heading in numeric], dtype=bool)
-    coded = code_levels(source, numeric, columns.store, seen, is_levels)
-    missing = dict(zip(numeric, source.n_rows - seen.present, strict=True))
-    is_constant = dict(zip(numeric, seen.low == seen.high, strict=True))
-    for heading, words in columns.worded.items():
-        coded[heading] = code_words(source, heading, words, discrete)
-        missing[heading] = np.isnan(codes := coded[heading].codes).sum()
-        is_constant[heading] = np.fmin.reduce(codes) == np.fmax.reduce(codes)
-    states = [coded[heading].states if heading in coded else None for heading in columns.headings]
-    notes = [*columns.notes, *_name_notes(names, columns.repeated), _type_note(names, states)]
-    if constant := list(compress(names, map(is_constant.get, columns.headings))):
+        stated = (is_stated(columns.headings[name], roles.discrete) for name in numbers.names)
+        is_levels = np.fromiter(stated, bool)
+    coded = dict(code_levels(source, numbers.only(is_levels)))
+    missing = dict(zip(numbers.names, source.n_rows - seen.present, strict=True))
+    is_constant = dict(zip(numbers.names, seen.low == seen.high, strict=True))
+    for name, words in columns.worded.items():
+        coded[name] = code_words(source, name, words, roles.discrete)
+        missing[name] = np.isnan(codes := coded[name].codes).sum()
+        is_constant[name] = np.fmin.reduce(codes) == np.fmax.reduce(codes)
+    states = {name: coded[name].states for name in names if name in coded}
+
+    continuous = numbers.only(~is_levels)
+    store, scaled = continuous.store, _on_one_scale(continuous, roles.keep)
+    if coded:
+        store = Beside([store, Sliced(np.array([column.codes for column in coded.values()]).T)])
+        position = {name: k for k, name in enumerate([*continuous.names, *coded])}
+        store = select(store, [position[name] for name in names])
+
+    notes = [*source.notes, *columns.notes, *_name_notes(names, columns.repeated)]
+    notes.append(_type_note(states, len(names)))
+    if constant := list(filter(is_constant.get, names)):
         notes.append(f"Constant, and so left isolated: {listing(constant, 20)}.")
-    if incomplete := list(compress(names, map(missing.get, columns.headings))):
+    if incomplete := list(filter(missing.get, names)):
         notes.append(f"Missing values ({sum(missing.values()):,.0f}) are in {listing(incomplete)}.")
-    continuous = select(columns.store, np.flatnonzero(~is_levels))
-    store = _assemble(columns.headings, continuous, coded)
-    return Variables(names, states, store, continuous, seen.of(~is_levels), constant, tuple(notes))
+    if off_scale := sorted(set(continuous.names) - set(scaled.names)):
+        notes.append(f"On a scale of their own, and so used as they are: {listing(off_scale)}.")
+    assays = (source.assays.get(heading, GENES) for heading in columns.headings.values())
+    data = Dataset(
+        variables=tuple(names),
+        states=tuple(map(states.get, names)),
+        rows=rows_of(store),
+        conditions=conditions,
+        condition_of_row=labels,
+        notes=tuple(notes),
+        inert=tuple(sorted(constant)),
+        assays=tuple(assays) if source.assays else None,
+        off_scale=tuple(off_scale),
+    )
+    return with_redundant(with_shares(data, scaled), continuous), scaled
 
 
-def _assemble(names: list[str], store: Store, coded: dict[str, Coded]) -> Store:
-    if not coded:
-        return store
-    codes = np.array([column.codes for column in coded.values()]).T
-    continuous = [name for name in names if name not in coded]
-    position = {name: k for k, name in enumerate([*continuous, *coded])}
-    return select(Beside([store, Sliced(codes)]), [position[name] for name in names])
+def _on_one_scale(numbers: Numbers, kept: Collection[str]) -> Numbers:
+    """Without the columns of another kind: those ``kept``, or a few among counts."""
+    apart = np.array([name in kept for name in numbers.names], bool)
+    apart &= 2 * apart.sum() < len(apart)
+    counted = numbers.profile.whole & (numbers.profile.low >= 0)
+    if is_minority(np.sum(~counted), len(apart)) and numbers.profile.high[counted].max() > 2:
+        apart |= ~counted
+    return numbers.only(~apart)
 
 
 def _name_notes(names: Sequence[str], repeated: dict[str, list[str]]) -> Iterator[str]:
@@ -167,12 +101,11 @@ def _name_notes(names: Sequence[str], repeated: dict[str, list[str]]) -> Iterato
         )
 
 
-def _type_note(names: Sequence[str], states: Sequence[States | None]) -> str:
-    discrete = {name: own for name, own in zip(names, states, strict=True) if own is not None}
-    if not discrete:
+def _type_note(states: Mapping[str, Sequence[str]], variables: int) -> str:
+    if not states:
         return "All variables are continuous."
-    example = max(discrete, key=lambda name: len(discrete[name]) > 1)
-    order = f"{example!r} has the states {' < '.join(discrete[example])}"
-    if len(discrete) == len(names):
+    example = max(states, key=lambda name: len(states[name]) > 1)
+    order = f"{example!r} has the states {' < '.join(states[example])}"
+    if len(states) == variables:
         return f"All variables are discrete; {order}."
-    return f"Discrete: {listing(discrete, 12)}; {order}. The other variables are continuous."
+    return f"Discrete: {listing(states, 12)}; {order}. The other variables are continuous."

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.columns.roles import Roles
 from knockgraph.data.columns.states import MAX_STATES
-from knockgraph.data.dataset import Dataset, rows_of
-from knockgraph.data.groupings import connected, is_nested
-from knockgraph.data.moments import sum_by
-from knockgraph.data.preparation.groups import in_single_groups
+from knockgraph.data.dataset import Dataset, noted, rows_of
+from knockgraph.data.groupings import Marks, connected, is_nested
+from knockgraph.data.moments import Floats, mean_by, sum_by
+from knockgraph.data.preparation.groups import group_of_rows
 from knockgraph.data.sources.source import Source
 from knockgraph.data.storage import Beside, Sliced
 from knockgraph.data.words import Words, combined, spelt_alike
@@ -56,8 +55,9 @@ def with_covariates(
         controlled = set(context.codes[data.is_control].tolist())
         if lacking := [name for k, name in enumerate(context.values) if k not in controlled]:
             notes.append(f"Contexts with no controls to compare with: {listing(lacking)}.")
-    return replace(
+    return noted(
         data,
+        *notes,
         covariates=matrix if matrix.size else None,
         n_batch_terms=sum(columns.shape[1] for columns in indicators),
         batches=tuple(batch.values) if batch else (),
@@ -65,7 +65,6 @@ def with_covariates(
         contexts=tuple(context.values) if context else (),
         context_of_row=context.codes if context else None,
         stratum_of_row=stratum.codes if stratum else None,
-        notes=(*data.notes, *notes),
     )
 
 
@@ -81,13 +80,13 @@ def _with_an_effect(data: Dataset, batches: dict[str, Words]) -> dict[str, Words
     """The batches among which some variable's states differ within conditions, by Pearson's χ²."""
     if not batches:
         return {}
-    groups = in_single_groups(data, pool_controls=True).condition_of_row
+    groups = group_of_rows(data, pool_controls=True)
     least = dict.fromkeys(batches, 1.0)
     for column in data.values.T:
         seen = ~np.isnan(column)
         marks = (column[seen, None] == np.unique(column[seen])) * 1.0
-        _, group, sizes = np.unique(groups[seen], return_inverse=True, return_counts=True)
-        usual = (sum_by(group, marks)[1] / sizes[:, None])[group]
+        group = np.unique(groups[seen], return_inverse=True)[1]
+        usual = mean_by(group, marks)[group]
         for name, words in batches.items():
             found, expected = (sum_by(words.codes[seen], each)[1] for each in (marks, usual))
             misfit = ((found - expected) ** 2 / np.maximum(expected, 1)).sum()
@@ -107,20 +106,15 @@ def _with_roots(data: Dataset, batches: dict[str, Words]) -> Dataset:
         f"Batches cannot be subtracted from states, so these are nodes without parents: "
         f"{listing(batches)}. To leave such a column unused, name it in the ignore option."
     )
-    return replace(
-        data,
-        variables=(*data.variables, *batches),
-        states=(*data.states, *(tuple(words.values) for words in batches.values())),
-        rows=rows_of(Beside([data.rows.store, Sliced(codes)])),
-        assays=None,
-        roots=tuple(batches),
-        notes=(*data.notes, note),
-    )
+    states = *data.states, *(tuple(words.values) for words in batches.values())
+    rows, roots = rows_of(Beside([data.rows.store, Sliced(codes)])), tuple(batches)
+    data = replace(data, variables=data.variables + roots, states=states, rows=rows)
+    return noted(data, note, assays=None, roots=roots)
 
 
 def _recognised_batches(
     data: Dataset, found: dict[str, Words], known: Sequence[Words]
-) -> tuple[dict[str, Words], list[NDArray[np.float64]], list[str]]:
+) -> tuple[dict[str, Words], list[Floats], list[str]]:
     """Those of the columns ``found`` that can be adjusted for; other terms; and notes.
 
     Batches that no condition connects cannot be compared without removing perturbations' effects.
@@ -128,7 +122,7 @@ def _recognised_batches(
     """
     if not found:
         return {}, [], []
-    groups = in_single_groups(data, pool_controls=True).condition_of_row
+    groups = group_of_rows(data, pool_controls=True)
     used: dict[str, Words] = {}
     batches, terms, confounded = {}, [], []
     for name, words in sorted(found.items(), key=lambda item: -len(item[1].values)):
@@ -143,7 +137,7 @@ def _recognised_batches(
             confounded.append(name)
             later = np.setdiff1d(np.arange(len(part_of)), np.unique(part_of, return_index=True)[1])
             marks, part = (words.codes[:, None] == later) * 1.0, part_of[words.codes]
-            terms.append(marks - (sum_by(part, marks)[1] / np.bincount(part)[:, None])[part])
+            terms.append(marks - mean_by(part, marks)[part])
     notes = []
     if used:
         notes.append(
@@ -161,7 +155,7 @@ def _recognised_batches(
 def read_levels(source: Source, name: str, most: int = MAX_BATCHES) -> Words:
     """A column of categories that the user names."""
     words = spelt_alike(source.words(name))
-    _check_present(source, name, np.array(list(map(is_missing, words.values)))[words.codes])
+    _check_present(source, name, words.each(is_missing))
     levels = len(words.values)
     if levels > most or (levels == source.n_rows > 1 and most == MAX_BATCHES):
         raise InputError(
@@ -172,7 +166,7 @@ def read_levels(source: Source, name: str, most: int = MAX_BATCHES) -> Words:
     return words
 
 
-def _covariate(source: Source, name: str) -> NDArray[np.float64]:
+def _covariate(source: Source, name: str) -> Floats:
     words = source.words(name)
     if words.declared or not mostly_numeric(words.counts):
         return _indicators(read_levels(source, name)).astype(np.float64)
@@ -181,7 +175,7 @@ def _covariate(source: Source, name: str) -> NDArray[np.float64]:
     return values[:, None]
 
 
-def _check_present(source: Source, name: str, missing: NDArray[np.bool_]) -> None:
+def _check_present(source: Source, name: str, missing: Marks) -> None:
     if missing.any():
         raise InputError(
             f"{source.place(int(missing.argmax()))}, column {name!r}: there is no value to adjust "
@@ -189,6 +183,6 @@ def _check_present(source: Source, name: str, missing: NDArray[np.bool_]) -> Non
         )
 
 
-def _indicators(levels: Words) -> NDArray[np.bool_]:
+def _indicators(levels: Words) -> Marks:
     """A column for each level but the first."""
     return levels.codes[:, None] == np.arange(1, len(levels.values))

@@ -1,13 +1,12 @@
 """Kinds of control that differ from each other are not pooled."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.controls import control_kind
-from knockgraph.data.dataset import Condition, Dataset, Target
+from knockgraph.data.dataset import Condition, Dataset, Target, noted
 from knockgraph.data.experiment.panel import Panel
 from knockgraph.data.groupings import Codes
 
@@ -55,4 +54,4 @@ def with_matching_controls(data: Dataset, panel: Panel, batches: Sequence[Codes]
         f"The baseline is {labels([best])}, which matches the perturbations. These controls differ "
         f"from it, and are compared with it: {labels(apart)}. The controls option changes that."
     )
-    return replace(data, conditions=conditions, notes=(*data.notes, note))
+    return noted(data, note, conditions=conditions)

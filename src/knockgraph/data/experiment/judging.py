@@ -18,7 +18,7 @@ from knockgraph.data.groupings import (
     is_nested,
     of_groups,
 )
-from knockgraph.data.preparation.groups import in_single_groups, is_combinatorial
+from knockgraph.data.preparation.groups import group_of_rows, is_combinatorial
 from knockgraph.data.words import Words
 from knockgraph.io.tables.cells import mostly_numeric
 from knockgraph.io.tables.headings import (
@@ -37,7 +37,7 @@ _FEWEST_CONTROLS = 8
 _FEWEST_TO_CHOOSE = 10
 
 
-def _are_scattered(wells: Codes) -> bool:
+def _are_many_and_small(wells: Codes) -> bool:
     """Whether each batch has a few cells of very many kinds, as in a pooled screen."""
     return bool(_MOST_SMALL_WELLS < wells.max() > len(wells) / _SMALL_WELL)
 
@@ -50,7 +50,7 @@ class ColumnJudge:
 
     def __init__(self, data: Dataset, panel: Panel, strata: Sequence[Codes]) -> None:
         self._data, self._panel = data, panel
-        self.conditions = in_single_groups(data, pool_controls=True).condition_of_row
+        self.conditions = group_of_rows(data, pool_controls=True)
         self._stratum = crossed(np.zeros(data.n_rows, int), *strata)
         self._groups = crossed(self.conditions, self._stratum)
         self._guides = None if data.guides is None else data.guides.first_of_row
@@ -76,7 +76,7 @@ class ColumnJudge:
             words, is_crossed = columns[name], self.is_crossed(columns[name])
             if not self._replicates(wells[name], is_crossed):
                 continue
-            if is_crossed and not names_individual(name) and _are_scattered(wells[name]):
+            if is_crossed and not names_individual(name) and _are_many_and_small(wells[name]):
                 continue
             if is_crossed and self._guides_replicate():
                 is_unit = self.guides_share_wells(words)
@@ -84,9 +84,8 @@ class ColumnJudge:
                 is_unit = True
             elif chosen is None or is_nested(wells[chosen], wells[name]):
                 given = [self._groups, words.codes] if is_crossed else [self._groups]
-                found = self._panel.compare(
-                    wells[name], given, wells.get(chosen or ""), self._quiet
-                )
+                finer = wells[chosen] if chosen else None
+                found = self._panel.compare(wells[name], given, finer, self._quiet)
                 is_expected = name in batches or names_replicate(name) or not is_crossed
                 is_unit = found.most > (_SUGGESTIVE if is_expected and not chosen else CLEAR)
             else:

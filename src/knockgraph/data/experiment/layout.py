@@ -4,34 +4,27 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import get_args
 
+import numpy as np
+import pandas as pd
+
 from knockgraph._runtime.errors import InputError, listing
+from knockgraph.data.columns.amounts import Amounts, Axis, find_amounts, read_amounts
 from knockgraph.data.columns.roles import Roles
-from knockgraph.data.columns.units import Axis
-from knockgraph.data.dataset import Dataset
+from knockgraph.data.columns.states import order_states
+from knockgraph.data.dataset import Dataset, noted
 from knockgraph.data.experiment import levels
 from knockgraph.data.experiment.adjusting import read_levels, with_covariates
-from knockgraph.data.experiment.amounts import Amounts, read_amounts, recognise
 from knockgraph.data.experiment.baseline import with_matching_controls
 from knockgraph.data.experiment.judging import ColumnJudge
 from knockgraph.data.experiment.panel import Panel
-from knockgraph.data.experiment.phenotypes import MOST_STATES, read_phenotypes
 from knockgraph.data.groupings import is_nested
 from knockgraph.data.sources.source import FILE_COLUMN, Source
 from knockgraph.data.words import Words, combined, spelt_alike
-from knockgraph.io.tables.cells import mostly_numeric
-from knockgraph.io.tables.headings import (
-    names_annotation,
-    names_batch,
-    names_cell_state,
-    names_dose,
-    names_guides,
-    names_identifier,
-    names_individual,
-    names_replicate,
-    names_time,
-)
+from knockgraph.io.tables import headings
+from knockgraph.io.tables.cells import is_missing, mostly_numeric
+from knockgraph.io.tables.headings import names_batch, names_individual
 
-_MOST_NUMBERED = 32
+_MOST_NUMBERED, _MOST_CATEGORIES = 32, 200
 
 
 def with_design(
@@ -60,10 +53,12 @@ def with_design(
         data = with_matching_controls(data, panel, [words.codes for words in known])
     times = {each.column: found for each in amounts if (found := levels.baselines(data, each))}
     subject_name = ", ".join(roles.subject)
-    if data.continuous.any() and is_experiment:
+    if data.continuous.any() and is_experiment and (columns or named or subject):
         judge = ColumnJudge(data, panel, [words.codes for words in (*contexts, *times.values())])
         # Times that the user pools as batches are no replicates: a response grows between them.
-        units = {n: w for n, w in named.items() if not recognise(source, {n: w}, "time")} | columns
+        units = {
+            n: w for n, w in named.items() if not find_amounts(source, {n: w}, "time")
+        } | columns
         if subject is None and (chosen := judge.choose_subject(units, named | headed)):
             subject_name, subject = chosen, units[chosen]
         if subject is not None:
@@ -77,18 +72,13 @@ def with_design(
             named, headed = (_beside(subject, each, judge) for each in (named, headed))
     elif subject is not None:
         data = _with_subject(data, subject_name, subject, drop_guides=False)
-    data = _with_phenotypes(data, source, roles, {name: columns[name] for name in states})
+    if states := [name for name in states if len(columns[name].values) <= _MOST_CATEGORIES]:
+        note = f"Taken as cell states, and so tested and not adjusted for: {listing(states)}."
+        data = noted(data, note)
+    data = replace(data, phenotypes=_read_phenotypes(source, [*roles.phenotypes, *states]))
+    if written := source.text.get(levels.AS_WRITTEN):
+        data = levels.with_written_labels(data, written)
     return with_covariates(data, source, roles, contexts, times, named, headed)
-
-
-def _with_phenotypes(
-    data: Dataset, source: Source, roles: Roles, states: dict[str, Words]
-) -> Dataset:
-    found = [name for name, words in states.items() if len(words.values) <= MOST_STATES]
-    if found:
-        note = f"Taken as cell states, and so tested and not adjusted for: {listing(found)}."
-        data = replace(data, notes=(*data.notes, note))
-    return replace(data, phenotypes=read_phenotypes(source, [*roles.phenotypes, *found]))
 
 
 def _repeating(source: Source, names: Iterable[str]) -> dict[str, Words]:
@@ -98,16 +88,17 @@ def _repeating(source: Source, names: Iterable[str]) -> dict[str, Words]:
         name: spelt_alike(words)
         for name, words in columns.items()
         if 1 < len(words.counts) <= source.n_rows * (0.8 if names_individual(name) else 0.5)
-        if not (names_guides(name) or _is_measured(name, words))
+        if not (headings.names_guides(name) or _is_measured(name, words))
     }
 
 
 def _is_measured(name: str, words: Words) -> bool:
     """Whether a column holds a quantity, such as a cell's reads, and not the names of groups."""
-    tests = names_batch, names_cell_state, names_dose, names_identifier, names_individual
-    if any(test(name) for test in (*tests, names_replicate, names_time)) or words.declared:
+    grouping = names_batch, names_individual, headings.names_replicate, headings.names_cell_state
+    tests = *grouping, headings.names_identifier, headings.names_dose, headings.names_time
+    if words.declared or any(test(name) for test in tests):
         return False
-    is_varied = len(words.counts) > _MOST_NUMBERED or names_annotation(name)
+    is_varied = len(words.counts) > _MOST_NUMBERED or headings.names_annotation(name)
     return is_varied and mostly_numeric(words.counts)
 
 
@@ -120,7 +111,7 @@ def _with_levels(
         if len(stated) > 1:
             raise InputError(f"{axis} takes one column, not {listing(stated)}.")
         unasked = columns if data.continuous.any() else {}
-        if column := stated[0] if stated else recognise(source, unasked, axis):
+        if column := stated[0] if stated else find_amounts(source, unasked, axis):
             amounts.append(read_amounts(source, column, axis))
             data = levels.with_amounts(data, amounts[-1], axis)
     return data, amounts
@@ -133,13 +124,8 @@ def _with_subject(data: Dataset, name: str, subject: Words, drop_guides: bool) -
     )
     if drop_guides:
         note += " A target's guides share those units, so they are pooled as they are."
-    return replace(
-        data,
-        subjects=tuple(subject.values),
-        subject_of_row=subject.codes,
-        guides=None if drop_guides else data.guides,
-        notes=(*data.notes, note),
-    )
+        data = replace(data, guides=None)
+    return noted(data, note, subjects=tuple(subject.values), subject_of_row=subject.codes)
 
 
 def _beside(subject: Words, batches: dict[str, Words], judge: ColumnJudge) -> dict[str, Words]:
@@ -149,3 +135,26 @@ def _beside(subject: Words, batches: dict[str, Words], judge: ColumnJudge) -> di
         for name, words in batches.items()
         if judge.is_crossed(words) or not is_nested(words.codes, subject.codes)
     }
+
+
+def _read_phenotypes(source: Source, names: Iterable[str]) -> pd.DataFrame | None:
+    """A column per score, and per level of a category. A score's level is empty."""
+    columns = {}
+    for name in dict.fromkeys(names):
+        words = source.words(name)
+        are_numbered = headings.names_cell_state(name) and words.are_digits
+        if mostly_numeric(words.counts) and not (words.declared or are_numbered):
+            values = source.numbers(name)
+            columns[name, ""] = np.where(np.isfinite(values), values, np.nan)
+            continue
+        words = spelt_alike(words)
+        if len(words.values) > _MOST_CATEGORIES:
+            raise InputError(
+                f"{source.name}: the phenotype {name!r} has {len(words.values):,} categories, and "
+                f"there can be {_MOST_CATEGORIES}. Merge some."
+            )
+        unknown = words.each(is_missing)
+        for level in order_states(value for value in words.values if not is_missing(value)):
+            is_level = words.codes == words.values.index(level)
+            columns[name, level] = np.where(unknown, np.nan, is_level).astype(np.float32)
+    return pd.DataFrame(columns) if columns else None

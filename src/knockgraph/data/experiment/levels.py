@@ -1,30 +1,79 @@
 """One treatment at several doses or times, or in both directions: a condition for each."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
 
-from knockgraph.data.columns.units import Axis
-from knockgraph.data.dataset import Condition, Dataset, told_apart
-from knockgraph.data.experiment.amounts import Amounts
+from knockgraph.data.columns.amounts import Amounts, Axis, is_plain_unit
+from knockgraph.data.columns.roles import Roles
+from knockgraph.data.dataset import Condition, Dataset, noted, target_names, told_apart
 from knockgraph.data.groupings import Codes, crossed, of_groups
+from knockgraph.data.labels.column import LabelOptions
+from knockgraph.data.sources.source import Source
 from knockgraph.data.words import Words
 from knockgraph.io.directions import CHANGES, METHODS
-from knockgraph.io.tables.cells import heading
+from knockgraph.io.tables.cells import fold, heading, label_key
+
+AS_WRITTEN = "labels as written"
+_AMOUNT = re.compile(r"(?<=\S)[ _@:(-]+(\d*\.?\d+[ _]?([^\W\d_]+(?:/[^\W\d_]+)?))\)?(?![^\W_])")
 
 
-def relabelled(data: Dataset, key: Codes, make: Callable[[Condition, int], Condition]) -> Dataset:
+def split_amounts(source: Source, roles: Roles, options: LabelOptions) -> tuple[Source, Roles]:
+    """Where labels differ only in an amount, as in drug_10nM, move it into a column of its own."""
+    if roles.targets is None or options.design is not None or options.pattern is not None:
+        return source, roles
+    name, written = roles.targets, source.words(roles.targets)
+    taken = set(map(label_key, (*options.named_controls(written.counts), *source.numeric)))
+    for axis in get_args(Axis):
+        if not getattr(roles, axis) and (split := _series(source.words(name), axis, taken)):
+            column = f"{name} ({axis})"
+            text = {name: split[0], column: split[1], AS_WRITTEN: written}
+            source = replace(source, text=source.text | text)
+            named: dict[str, Any] = {axis: (column,), "ignore": (*roles.ignore, AS_WRITTEN)}
+            roles = replace(roles, **named)
+    return source, roles
+
+
+def _series(labels: Words, axis: Axis, taken: set[str]) -> tuple[Words, Words] | None:
+    """Each label without its one amount, and that amount; nothing unless some make a series."""
+    stems, amounts, tried = {}, {}, defaultdict(set)
+    for label in labels.counts:
+        found = [each for each in _AMOUNT.finditer(label) if is_plain_unit(fold(each[2]), axis)]
+        # A combination has several amounts, and a named control or a variable keeps its name.
+        if found and (found[1:] or "+" in label or label_key(label) in taken):
+            return None
+        for each in found:
+            stems[label], amounts[label] = label[: each.start()] + label[each.end() :], each[1]
+            tried[fold(stems[label])].add(fold(each[1]))
+    if all(len(own) == 1 for own in tried.values()):
+        return None
+    return labels.map(lambda n: stems.get(n, n)), labels.map(lambda n: amounts.get(n, ""))
+
+
+def with_written_labels(data: Dataset, written: Words) -> Dataset:
+    """The treated conditions under the labels that were ``written``, if those tell them apart."""
+    labels = (written.values[k] for k in of_groups(data.condition_of_row, written.codes))
+    conditions = tuple(
+        replace(condition, label=label) if condition.targets else condition
+        for condition, label in zip(data.conditions, labels, strict=True)
+    )
+    is_unique = len({condition.label for condition in conditions}) == len(conditions)
+    return replace(data, conditions=conditions) if is_unique else data
+
+
+def _relabelled(data: Dataset, key: Codes, make: Callable[[Condition, int], Condition]) -> Dataset:
     """With ``make(condition, key)`` for each row. Those that come out equal are one condition."""
     cells = crossed(data.condition_of_row, key)
     pairs = zip(of_groups(cells, data.condition_of_row), of_groups(cells, key), strict=True)
     position: dict[Condition, int] = {}
     new = [position.setdefault(make(data.conditions[c], k), len(position)) for c, k in pairs]
-    return replace(
-        data, conditions=tuple(position), condition_of_row=np.array(new, np.int32)[cells]
-    )
+    labels = np.array(new, np.int32)[cells]
+    return replace(data, conditions=tuple(position), condition_of_row=labels)
 
 
 def with_amounts(data: Dataset, amounts: Amounts, axis: Axis) -> Dataset:
@@ -49,12 +98,11 @@ def with_amounts(data: Dataset, amounts: Amounts, axis: Axis) -> Dataset:
         start = f"{condition.label[:-1]}, " if condition.series else f"{series} ("
         return Condition(f"{start}{amounts.words[level]})", targets, series)
 
-    data = relabelled(data, amounts.codes, make)
     note = (
         f"Each {axis} in {amounts.column!r} is a condition of its own. If that column holds no "
         f"{axis}s, name it in the batch or ignore option."
     )
-    return replace(data, notes=(*data.notes, note))
+    return noted(_relabelled(data, amounts.codes, make), note)
 
 
 def baselines(data: Dataset, amounts: Amounts) -> Words | None:
@@ -76,10 +124,9 @@ def with_direction_column(data: Dataset, columns: Mapping[str, Words]) -> Datase
         ways = [meanings.get(heading(value)) for value in words.values]
         if {ways[k] for k in np.unique(words.codes[~data.is_control])} == {"down", "up"}:
             raised = np.array([way == "up" for way in ways])[words.codes]
-            everything = {t.name for condition in data.conditions for t in condition.targets}
+            everything = target_names(data.conditions)
             data = _directed(data, raised.astype(int), [(), everything], everything)
-            note = f"Whether a target was lowered or raised is from {name!r}."
-            return replace(data, notes=(*data.notes, note))
+            return noted(data, f"Whether a target was lowered or raised is from {name!r}.")
     return data
 
 
@@ -109,5 +156,5 @@ def _directed(
         )
         return replace(condition, targets=targets)
 
-    data = relabelled(data, key, make)
+    data = _relabelled(data, key, make)
     return replace(data, conditions=told_apart(data.conditions))

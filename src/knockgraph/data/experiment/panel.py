@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 from scipy import special
 
 from knockgraph.data.dataset import Dataset
-from knockgraph.data.groupings import Codes, connected, count, crossed, of_groups
-from knockgraph.data.moments import Floats, centred_within, column_means, sum_by
+from knockgraph.data.groupings import Codes, Marks, connected, count, crossed, of_groups
+from knockgraph.data.moments import Floats, centred_within, column_means, mean_by, sum_by
 from knockgraph.data.preparation.depth import DEEP, FEWEST_GENES
 from knockgraph.data.storage import dense, select
-from knockgraph.data.subsets import TakenRows
+from knockgraph.data.subsets import TakenRows, spaced_rows
 
 _ROWS, _RUNS, _GENES = 20_000, 200, 300
-_GLIMPSED, _SWEEPS = 200, 20
+_ROWS_TO_CHOOSE_GENES, _SWEEPS = 200, 20
 CLEAR = 4.0
 """The z-score from which a difference is taken as shown."""
 
 
-class Evidence(NamedTuple):
-    """As z-scores: that most genes differ, and that some gene does."""
+class ZScores(NamedTuple):
+    """The evidence that most genes differ, and that some gene does."""
 
     most: float = 0.0
     some: float = 0.0
@@ -37,32 +37,29 @@ class Panel:
     """The best-measured genes in some thousands of rows. Nothing is read until it is needed."""
 
     def __init__(self, data: Dataset) -> None:
-        self._data, self._rows = data, np.arange(data.n_rows)
-        if data.n_rows > _ROWS:
-            starts = np.arange(_RUNS) * data.n_rows // _RUNS
-            self._rows = (starts[:, None] + np.arange(_ROWS // _RUNS)).ravel()
+        self._data, self._rows = data, spaced_rows(data.n_rows, _ROWS, _RUNS)
 
     def compare(
         self,
         tested: Codes,
         given: Sequence[Codes],
         units: Codes | None = None,
-        among: NDArray[np.bool_] | None = None,
-    ) -> Evidence:
+        among: Marks | None = None,
+    ) -> ZScores:
         """Each gene's F test of the grouping ``tested``, beside the sum of those ``given``.
 
         The replicates are the ``units``, or else the rows. Only the rows ``among`` are used.
         """
         kept = np.ones(len(self._rows), bool) if among is None else among[self._rows]
         if kept.sum() < 3 or not self._values.shape[1]:
-            return Evidence()
+            return ZScores()
         values: NDArray[np.floating] = self._values[kept]
         factors = [f[self._rows[kept]] for f in (tested, *given)]
         weight = np.ones(len(values))
         if units is not None:
             units = crossed(units[self._rows[kept]], *factors)
             rows = np.bincount(units)
-            values = sum_by(units, values)[1] / rows[:, None]
+            values = mean_by(units, values)
             weight = 1 / (1 / rows + 1 / np.quantile(rows, 0.75))
             factors = [of_groups(units, codes) for codes in factors]
         cells = crossed(*factors)
@@ -70,15 +67,15 @@ class Panel:
         means = sum_by(cells, weighted)[1] / sizes[:, None]
         within = np.einsum("rg,rg->g", weighted, values) - sizes @ means**2
         factors = [crossed(of_groups(cells, codes)) for codes in factors]
-        left, rank = _left_over(means, sizes, factors)
-        left_without, rank_without = _left_over(means, sizes, factors[1:])
+        left, rank = _residual_squares(means, sizes, factors)
+        left_without, rank_without = _residual_squares(means, sizes, factors[1:])
         freedom = rank - rank_without, len(values) - rank
         if min(freedom) < 1:
-            return Evidence()
+            return ZScores()
         gain, noise = np.maximum(left_without - left, 0), np.maximum(within + left, 1e-9)
         p = special.fdtrc(*freedom, gain / noise * freedom[1] / freedom[0])
         most = -special.ndtri(p).clip(-2, 2).mean() * np.sqrt(self._independent_genes)
-        return Evidence(most, -special.ndtri(min(p.min() * len(p), 0.5)))
+        return ZScores(most, -special.ndtri(min(p.min() * len(p), 0.5)))
 
     def distances(self, groups: Codes, strata: Codes) -> Floats:
         """How far each group's mean is from the typical group's in its stratum, over all genes."""
@@ -94,8 +91,8 @@ class Panel:
     def _values(self) -> NDArray[np.float32]:
         """Standardised, with counts as rates, and as their logarithms if they are deep."""
         data = self._data
-        glimpse = self._rows[:: len(self._rows) // _GLIMPSED + 1]
-        sample = np.nan_to_num(dense(TakenRows(data.rows.store, glimpse).read(0, len(glimpse))))
+        few = self._rows[:: len(self._rows) // _ROWS_TO_CHOOSE_GENES + 1]
+        sample = np.nan_to_num(dense(TakenRows(data.rows.store, few).read(0, len(few))))
         filled = (sample != 0).mean(axis=0) * data.on_scale
         genes = np.lexsort((-sample.sum(axis=0), -filled))[:_GENES]
         genes = np.sort(genes[filled[genes] > filled.max() / 5])
@@ -125,7 +122,7 @@ class Panel:
         return 1 / max(squares - (1 - 1 / genes) / max(freedom, 1), 1 / genes)
 
 
-def _left_over(means: Floats, sizes: Floats, factors: Sequence[Codes]) -> tuple[Floats, int]:
+def _residual_squares(means: Floats, sizes: Floats, factors: Sequence[Codes]) -> tuple[Floats, int]:
     """The squares that an additive fit leaves, by sweeping out each factor in turn; its rank."""
     left, ranks = means, []
     for _ in range(_SWEEPS if len(factors) > 1 else 1):

@@ -1,10 +1,9 @@
 """Each row's label and guides, as the input gives them."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +11,11 @@ from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.columns.roles import Roles, settle_labels
 from knockgraph.data.controls import is_blank, is_control, is_uncalled
 from knockgraph.data.dataset import Kind
-from knockgraph.data.labels import guide_calls
+from knockgraph.data.labels import guide_calls, guide_targets
 from knockgraph.data.labels.design import design_headings
 from knockgraph.data.labels.guide_calls import Calls
-from knockgraph.data.labels.guide_targets import (
-    labels_of_rows,
-    numbered_within_targets,
-    targets_in_names,
-)
 from knockgraph.data.labels.names import Names
-from knockgraph.data.labels.splitting import LISTS, PLUS, SEPARATORS, cover, without_brackets
+from knockgraph.data.labels.splitting import apply_pattern, without_brackets
 from knockgraph.data.sources.source import FILE_COLUMN, Source, comma_separated
 from knockgraph.data.subsets import TakenRows
 from knockgraph.data.words import Words
@@ -32,8 +26,9 @@ from knockgraph.io.tables.reading import Table
 
 @dataclass(frozen=True)
 class LabelOptions:
-    """The options of ``read`` that say what labels mean."""
+    """The options of ``read`` that say what the labels in ``column``, or the guides, mean."""
 
+    column: str | None = None
     design: Table | None = None
     kind: Kind = "auto"
     controls: tuple[str, ...] = ()
@@ -41,16 +36,23 @@ class LabelOptions:
     column_numbers: bool | None = None
     gene_ids: GeneIds | None = None
 
-    def planned(self, column: str | None) -> dict[str, str]:
+    @property
+    def planned_heading(self) -> str | None:
+        """What the design calls the column of labels."""
+        return design_headings(self.design, self.column)[0] if self.design else None
+
+    @cached_property
+    def planned(self) -> dict[str, str]:
         """The design's cell of targets for each label, by its `label_key`."""
         if self.design is None:
             return {}
-        labels, targets = map(self.design.text, design_headings(self.design, column))
+        labels, targets = map(self.design.text, design_headings(self.design, self.column))
         return dict(zip(map(label_key, labels), targets, strict=True))
 
-    def states_controls(self, column: str | None) -> bool:
+    @property
+    def states_controls(self) -> bool:
         """Whether the user has said which labels are the controls, in the option or the design."""
-        cells = self.planned(column).values()
+        cells = self.planned.values()
         return bool(self.controls) or any(is_blank(cell) or is_control(cell) for cell in cells)
 
     def named_controls(self, labels: Iterable[str]) -> list[str]:
@@ -58,16 +60,10 @@ class LabelOptions:
         return comma_separated(self.controls, lambda name: label_key(name) in known)
 
 
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """Each row's label and guides.
-
-    ``column`` is None where the labels were made from the guides, and ``written`` is the target
-    that each guide's name or reference gives.
-    """
+class Labels(NamedTuple):
+    """Each row's label and guides, and the target ``written`` in each guide's name or reference."""
 
     words: Words
-    column: str | None
     notes: tuple[str, ...]
     calls: Calls | None = None
     written: Sequence[str] = ()
@@ -77,9 +73,7 @@ def find_guides(
     source: Source, roles: Roles, options: LabelOptions, given: Any, guides: Any
 ) -> tuple[Roles, Calls | None]:
     """The guides that the user names or that are plainly there, and the column of labels."""
-    calls, column = None, guide_calls.guide_column(source, guides)
-    if guides is None:
-        column = guide_calls.plain_guide_column(source, {*roles.others, *roles.variables})
+    calls, column = None, guide_calls.guide_column(source, roles, guides)
     features = [name for name in guide_calls.guide_features(source) if name not in roles.ignore]
     if column is not None:
         calls = guide_calls.calls_in_column(source, column)
@@ -90,8 +84,7 @@ def find_guides(
     if guides is not None and calls is not None and not calls.carried.nnz:
         raise InputError(f"The guides {calls.origin}, but no row of {source.name} has one.")
 
-    plan = options.design
-    planned = None if plan is None else design_headings(plan, roles.targets)[0]
+    planned = options.planned_heading
     if calls is not None and calls.carried.nnz:
         guided = settle_labels(source, replace(roles, guides=column), planned, by_guides=True)
         # Unasked, guides give the labels only where no other column could.
@@ -104,17 +97,33 @@ def find_guides(
 
 
 def read_labels(
-    source: Source, roles: Roles, calls: Calls | None, options: LabelOptions
-) -> tuple[Source, Labels | None]:
-    """The rows that have a label, and their labels. Observations have none, and are all kept."""
-    if roles.targets is not None:
-        names = _possible_variables(source)
-        labels = _from_column(source, roles.targets, calls, names, options)
-    elif calls is not None:
-        labels = _from_guides(calls, names := _possible_variables(source), options)
+    source: Source, calls: Calls | None, options: LabelOptions
+) -> tuple[Source, Labels]:
+    """The rows of which it is known what was done to them, and their labels."""
+    names = _possible_variables(source)
+    if options.column is not None:
+        labels = _from_column(source, options.column, calls, names, options)
     else:
-        return source, None
-    return _assigned_rows(source, labels, names, options)
+        assert calls is not None
+        labels = _from_guides(calls, names, options)
+    unknown = find_unassigned(labels.words.counts, names, options)
+    if not unknown:
+        return source, labels
+    rows = np.flatnonzero(labels.words.each(lambda label: label not in unknown))
+    if not len(rows):
+        raise InputError(f"{source.name}: no row has a guide. The labels are {listing(unknown)}.")
+    note = (
+        f"Left out {source.n_rows - len(rows):,} rows with no guide or label ({listing(unknown)}). "
+        "If they are controls, name that label in the controls option."
+    )
+    kept = replace(
+        source,
+        store=TakenRows(source.store, rows),
+        text={name: words and words.take(rows) for name, words in source.text.items()},
+        place=lambda row: source.place(int(rows[row])),
+    )
+    calls = labels.calls and labels.calls._replace(carried=labels.calls.carried[rows])
+    return kept, Labels(labels.words.take(rows), (*labels.notes, note), calls, labels.written)
 
 
 def _from_column(
@@ -137,43 +146,14 @@ def _from_column(
         notes.append(note)
     labels = labels.map(without_point)
     if calls is None:
-        return Labels(labels, column, tuple(notes))
-    calls = numbered_within_targets(calls, labels)
-    return Labels(labels, column, tuple(notes), calls, _written_targets(calls, names))
+        return Labels(labels, tuple(notes))
+    calls = guide_targets.numbered_within_targets(calls, labels)
+    return Labels(labels, tuple(notes), calls, _written_targets(calls, names))
 
 
-def _assigned_rows(
-    source: Source, labels: Labels, names: Names, options: LabelOptions
-) -> tuple[Source, Labels]:
-    """Without the rows of which it is not known what was done to them."""
-    unknown = find_unassigned(labels.words.counts, names, options, labels.column)
-    if not unknown:
-        return source, labels
-    rows = np.flatnonzero(~np.isin(labels.words.values, unknown)[labels.words.codes])
-    if not len(rows):
-        raise InputError(f"{source.name}: no row has a guide. The labels are {listing(unknown)}.")
-
-    note = (
-        f"Left out {source.n_rows - len(rows):,} rows with no guide or label ({listing(unknown)}). "
-        "If they are controls, name that label in the controls option."
-    )
-    kept = replace(
-        source,
-        store=TakenRows(source.store, rows),
-        text={name: words and words.take(rows) for name, words in source.text.items()},
-        place=lambda row: source.place(int(rows[row])),
-    )
-    calls = labels.calls and labels.calls.take(rows)
-    words = labels.words.take(rows)
-    return kept, replace(labels, words=words, calls=calls, notes=(*labels.notes, note))
-
-
-def find_unassigned(
-    labels: Iterable[str], names: Names, options: LabelOptions, column: str | None
-) -> list[str]:
+def find_unassigned(labels: Collection[str], names: Names, options: LabelOptions) -> list[str]:
     """The labels that say that no guide was called. Blanks do where controls have a name."""
-    labels = list(labels)
-    planned, controls = options.planned(column), set(map(label_key, options.named_controls(labels)))
+    planned, controls = options.planned, set(map(label_key, options.named_controls(labels)))
     empty = [
         label
         for label in labels
@@ -186,50 +166,6 @@ def find_unassigned(
     return list(filter(is_uncalled, empty))
 
 
-def apply_pattern(labels: Words, pattern: str, names: Names) -> tuple[Words, str]:
-    """Each guide cut down to the pattern's first group or, with none, without what it matches."""
-    try:
-        regex = re.compile(pattern)
-    except (re.error, TypeError) as error:
-        raise InputError(f"The pattern {pattern!r} is no regular expression: {error}.") from error
-
-    @cache
-    def cut(part: str) -> str:
-        found = regex.search(part)
-        if found is None:
-            return part
-        return (found[1] if regex.groups else regex.sub("", part)) or part
-
-    alone = {cut(label) for label in labels.counts}
-
-    def is_guide(part: str) -> bool:
-        """A target counts as known if it is measured, or has a label to itself."""
-        is_known = names.is_known(cut(part)) or cut(part) in alone
-        return names.is_nothing(part) or (cut(part) != part and is_known)
-
-    @cache
-    def guides_in(part: str) -> list[str]:
-        listed = LISTS.split(part)
-        if len(listed) > 1 and all(cut(name) != name or names.is_known(name) for name in listed):
-            return listed
-        covers = (cover(part, separator, is_guide) for separator in SEPARATORS)
-        return next((c for c in covers if len(c) > 1 and all(c) and all(map(is_guide, c))), [part])
-
-    def change(label: str) -> str:
-        parts = (guide for part in PLUS.split(label) for guide in guides_in(part))
-        return "+".join(dict.fromkeys(map(cut, parts)))
-
-    example = next((label for label in sorted(labels.counts) if change(label) != label), None)
-    example = example or next(filter(regex.search, labels.counts), None)
-    if example is None:
-        raise InputError(
-            f"The pattern '{pattern}' matches none of the labels {listing(labels.counts)}. "
-            r"For labels such as STAT1_g2, it would be '(.+)_g\d+'."
-        )
-    note = f"By the pattern, labels such as {example!r} are {change(example)!r}."
-    return labels.map(change), note
-
-
 def _possible_variables(source: Source) -> Names:
     """Before the variables are chosen: every name that one could have."""
     guides = set(guide_calls.guide_features(source))
@@ -239,7 +175,7 @@ def _possible_variables(source: Source) -> Names:
 
 
 def _written_targets(calls: Calls, names: Names) -> list[str]:
-    stems = targets_in_names(calls.names, names)
+    stems = guide_targets.targets_in_names(calls.names, names)
     return [calls.states.get(guide) or stem for guide, stem in zip(calls.names, stems, strict=True)]
 
 
@@ -250,14 +186,14 @@ def _from_guides(calls: Calls, names: Names, options: LabelOptions) -> Labels:
         cut, note = apply_pattern(Words.of(calls.names), options.pattern, names)
         choices = zip(calls.names, cut.cells(), written, strict=True)
         written, notes = [old if new == guide else new for guide, new, old in choices], [note]
-    listed = {*options.planned(None), *map(label_key, options.named_controls(calls.names))}
+    listed = {*options.planned, *map(label_key, options.named_controls(calls.names))}
     pairs = list(zip(calls.names, written, strict=True))
     written = [guide if label_key(guide) in listed else target for guide, target in pairs]
     guide, target = next((pair for pair in pairs if not names.is_nothing(pair[1])), pairs[0])
     how = "the feature reference" if guide in calls.states else "their names"
     if label_key(guide) not in listed:
         notes.append(f"The guides' targets are from {how}: {guide!r} targets {target!r}.")
-    return Labels(labels_of_rows(calls, written), None, tuple(notes), calls, written)
+    return Labels(guide_targets.labels_of_rows(calls, written), tuple(notes), calls, written)
 
 
 def _by_column_number(labels: Words, columns: Sequence[str], source: Source) -> tuple[Words, str]:

@@ -2,24 +2,22 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
-from knockgraph.data.columns.variables import Columns
+from knockgraph.data.columns.recognition import Columns
 from knockgraph.data.controls import is_blank, is_control
-from knockgraph.data.dataset import Condition, Target, told_apart
-from knockgraph.data.guides import Guides
-from knockgraph.data.labels.column import LabelOptions, Labels, apply_pattern, find_unassigned
-from knockgraph.data.labels.design import DesignTable, design_headings, read_design
-from knockgraph.data.labels.drugs import with_drugs
+from knockgraph.data.dataset import Condition, Guides, Target, target_names, told_apart
+from knockgraph.data.labels.column import LabelOptions, Labels, find_unassigned
+from knockgraph.data.labels.design import Planned, design_headings, planned_conditions
 from knockgraph.data.labels.guide_targets import assign_targets
-from knockgraph.data.labels.names import Names
+from knockgraph.data.labels.names import Names, with_drugs
 from knockgraph.data.labels.notes import cause_notes, guide_notes, size_notes, spelling_notes
-from knockgraph.data.labels.splitting import JOINS, LISTS, PLUS, Splitter
+from knockgraph.data.labels.splitting import JOINS, LISTS, PLUS, Splitter, apply_pattern
 from knockgraph.data.sources.source import Source
 from knockgraph.data.words import Words
 from knockgraph.io.identifiers import GeneIds
@@ -28,11 +26,12 @@ from knockgraph.io.tables.cells import heading, label_key, without_point
 MAX_TARGETS = 200_000
 
 
-@dataclass(frozen=True)
-class Labelling:
+class Labelling(NamedTuple):
+    """What was done to each row."""
+
     conditions: tuple[Condition, ...]
     condition_of_row: NDArray[np.int32]
-    notes: tuple[str, ...]
+    notes: Sequence[str]
     guides: Guides | None = None
 
 
@@ -49,28 +48,31 @@ def observations(source: Source, unused: str | None, options: LabelOptions) -> L
 
 def targets_written(labels: Labels, options: LabelOptions) -> set[str]:
     """The names by which the labels or the design call their targets, roughly."""
-    cells = options.planned(labels.column).values() or labels.words.counts
+    cells = options.planned.values() or labels.words.counts
     parts = {part for cell in cells for part in LISTS.split(cell)}
     return parts | {word for part in parts for word in re.split(r"[_/:\s]", part)}
 
 
-def find_conditions(columns: Columns, labels: Labels, options: LabelOptions) -> Labelling:
+def find_conditions(
+    source: Source, columns: Columns, labels: Labels, options: LabelOptions
+) -> Labelling:
     """Labels that differ only in spelling, or in the order of their targets, make one condition."""
-    source, words, names = columns.source, labels.words, Names(columns.names, columns.repeated)
+    words, names, design = labels.words, Names(columns.headings, columns.repeated), options.design
     _check_size(source, words.counts)
-    notes, design = list(labels.notes), None
-    if (plan := options.design) is None:
-        notes += names.match(words.counts, columns.aliases, options.gene_ids)
-    else:
-        planned = options.planned(labels.column)
-        written = plan.text(design_headings(plan, labels.column)[1])
-        written += [label for label in words.counts if label_key(label) not in planned]
-        notes += names.match(written, columns.aliases, options.gene_ids)
-        design = read_design(plan, names, options.kind, labels.column)
-    reader = _LabelReader(words.counts, names, design, options, labels.column is None)
-    of_label = {label: reader.condition(label) for label in reader.by_frequency}
-    if design is not None:
-        notes += reader.check_planned(design, words, source)
+    written = [
+        label for label in words.counts if not (design and label_key(label) in options.planned)
+    ]
+    written += design.text(design_headings(design, options.column)[1]) if design else []
+    aliases = {
+        name: (heading, *source.aliases.get(heading, ()))
+        for name, heading in columns.headings.items()
+        if name != heading or heading in source.aliases
+    }
+    notes = [*labels.notes, *names.match(written, aliases, options.gene_ids)]
+    reader = _LabelReader(words.counts, names, options, of_guides=options.column is None)
+    of_label = reader.conditions()
+    if design:
+        notes += reader.check_planned(design.name, lambda n: source.place(words.first_row(n)))
     elif all(condition.targets for condition in of_label.values()):
         for label in filter(is_control, of_label):
             raise InputError(
@@ -81,7 +83,7 @@ def find_conditions(columns: Columns, labels: Labels, options: LabelOptions) -> 
     position = {id(condition): k for k, condition in enumerate(conditions)}
     lookup = [position[id(of_label[value])] if value in of_label else 0 for value in words.values]
     condition_of_row = np.array(lookup, dtype=np.int32)[words.codes]
-    causes = sorted({t.name for c in conditions for t in c.targets} - set(names.variables))
+    causes = sorted(target_names(conditions) - set(names.variables))
     if design is None and len(causes) == len(conditions) == source.n_rows > 2:
         raise InputError(
             f"{source.name}: every row has a label of its own, such as {causes[0]!r}, and none is "
@@ -91,11 +93,11 @@ def find_conditions(columns: Columns, labels: Labels, options: LabelOptions) -> 
     if labels.calls is not None:
         guides = assign_targets(labels.calls, labels.written, names, conditions, condition_of_row)
         notes += guide_notes(guides, labels.calls.origin)
-    notes += spelling_notes(of_label, words, respelt=labels.column is not None)
+    notes += spelling_notes(of_label, words, respelt=options.column is not None)
     notes += cause_notes(causes, names)
     conditions, decided = with_drugs(conditions, names.variables, guides.targets if guides else ())
     notes += [*decided, *size_notes(conditions, np.bincount(condition_of_row).tolist())]
-    return Labelling(told_apart(conditions), condition_of_row, tuple(notes), guides)
+    return Labelling(told_apart(conditions), condition_of_row, notes, guides)
 
 
 def conditions_of(
@@ -114,11 +116,9 @@ def conditions_of(
         words, note = apply_pattern(words, pattern, names)
         notes.append(note)
     notes += names.match(words.counts, aliases, gene_ids)
-    reader = _LabelReader(words.counts, names, None, options, False)
-    unknown = find_unassigned(words.counts, names, options, None)
-    found = {
-        label: reader.condition(label) for label in reader.by_frequency if label not in unknown
-    }
+    unknown = find_unassigned(words.counts, names, options)
+    found = _LabelReader(words.counts, names, options, of_guides=False).conditions()
+    found = {label: condition for label, condition in found.items() if label not in unknown}
     marked, decided = with_drugs(list(found.values()), genes)
     return list(map(dict(zip(found, marked, strict=True)).get, words.cells())), notes + decided
 
@@ -133,21 +133,21 @@ def _check_size(source: Source, labels: Collection[str]) -> None:
             )
 
 
+def _all_targets(conditions: Sequence[Condition]) -> tuple[Target, ...]:
+    targets = {target.name: target for condition in conditions for target in condition.targets}
+    return tuple(targets[name] for name in sorted(targets))
+
+
 class _LabelReader:
     """Labels that mean the same get the same object. Those ``of_guides`` are joined by + alone."""
 
     def __init__(
-        self,
-        counts: dict[str, int],
-        names: Names,
-        design: DesignTable | None,
-        options: LabelOptions,
-        of_guides: bool,
+        self, counts: dict[str, int], names: Names, options: LabelOptions, of_guides: bool
     ) -> None:
-        self.by_frequency = sorted(counts, key=lambda label: (-counts[label], label))
+        self._labels = sorted(counts, key=lambda label: (-counts[label], label))
         self._counts, self._names, self._kind = counts, names, options.kind
         self._key = cache(label_key)
-        self._spelling = {self._key(label): label for label in reversed(self.by_frequency)}
+        self._spelling = {self._key(label): label for label in reversed(self._labels)}
         controls = options.named_controls(counts)
         self._controls = set(map(label_key, controls))
         self._only_named = bool(controls)
@@ -155,24 +155,31 @@ class _LabelReader:
             self._controls.add("wt1")
         self._merged: dict[object, Condition] = {}
         self._unplanned: dict[str, str] = {}
+        self._design = Planned((), ())
+        if options.design:
+            self._design = planned_conditions(options.design, names, options.kind, options.column)
         self._alike: dict[str, list[Condition]] = {}
-        for condition in design.conditions if design else ():
+        for condition in self._design.conditions:
             self._alike.setdefault(label_key(condition.label), []).append(condition)
         self._of_guides = of_guides
-        self._parts: Callable[[str], list[str]] = PLUS.split
-        if not of_guides:
-            self._parts = Splitter(counts, self._is_known, names.variables).parts
+        self._parts = (
+            PLUS.split if of_guides else Splitter(counts, self._is_known, names.variables).parts
+        )
         self._meaning = cache(self._read_part)
         parts = {part for label in counts for part in self._parts(label)}
-        self.seen = {*self._spelling, *map(self._key, parts)}
+        self._seen = {*self._spelling, *map(self._key, parts)}
         for control in controls:
-            if label_key(control) not in self.seen:
+            if label_key(control) not in self._seen:
                 raise InputError(
                     f"controls names {control!r}, but no row has that label."
                     f"{did_you_mean(control, counts)} The labels are {listing(sorted(counts))}."
                 )
 
-    def condition(self, label: str) -> Condition:
+    def conditions(self) -> dict[str, Condition]:
+        """The commonest labels come first, and so decide how a condition is spelt."""
+        return {label: self._condition(label) for label in self._labels}
+
+    def _condition(self, label: str) -> Condition:
         if not self._of_guides and (planned := self._planned(label)) is not None:
             return self._merged.setdefault(planned, planned)
         parts = self._parts(label)
@@ -187,34 +194,28 @@ class _LabelReader:
             key = "" if is_blank(label) else re.sub(r"\d", "", heading(parts[0])) or label
             spelt = parts[0] if self._of_guides else self._spelling[self._key(label)]
             return self._merged.setdefault(key, Condition(spelt if key else "unlabelled"))
-        targets = {target.name: target for meaning in found for target in meaning.targets}
-        aims = tuple(targets[name] for name in sorted(targets))
-        if aims not in self._merged:
+        if (aims := _all_targets(found)) not in self._merged:
             spelt = "+".join(dict.fromkeys(meaning.label for meaning in found))
             self._merged[aims] = Condition(spelt, aims)
         return self._merged[aims]
 
-    def check_planned(self, design: DesignTable, labels: Words, source: Source) -> Iterator[str]:
+    def check_planned(self, design: str, place: Callable[[str], str]) -> Iterator[str]:
         """A label that the design lacks must be a control, or name measured targets."""
         measured = set(self._names.variables)
-        unknown = [
-            part
-            for part in self._unplanned
-            if any(target.name not in measured for target in self._meaning(part).targets)
-        ]
-        unused = [c.label for c in design.conditions if label_key(c.label) not in self.seen]
+        unknown = [n for n in self._unplanned if target_names([self._meaning(n)]) - measured]
+        unused = [c.label for c in self._design.conditions if label_key(c.label) not in self._seen]
         if unknown:
             rest = f" It also lacks {listing(unknown[1:])}." if unknown[1:] else ""
             raise InputError(
-                f"{source.place(labels.first_row(self._unplanned[unknown[0]]))}: the condition "
-                f"{unknown[0]!r} is not in {design.name}.{did_you_mean(unknown[0], unused)}{rest} "
+                f"{place(self._unplanned[unknown[0]])}: the condition "
+                f"{unknown[0]!r} is not in {design}.{did_you_mean(unknown[0], unused)}{rest} "
                 "Add a row for each condition, with an empty target for a control."
             )
-        yield from design.notes
+        yield from self._design.notes
         if self._unplanned:
-            yield f"Not in {design.name}, so taken at their word: {listing(self._unplanned)}."
+            yield f"Not in {design}, so taken at their word: {listing(self._unplanned)}."
         if unused:
-            yield f"In {design.name}, but not in the data: {listing(unused)}."
+            yield f"In {design}, but not in the data: {listing(unused)}."
 
     def _is_named_control(self, label: str, parts: list[str]) -> bool:
         keys = set(map(self._key, (label, *parts)))
@@ -233,8 +234,7 @@ class _LabelReader:
             return alike[0] if alike else None
         if all(condition.label in self._counts for condition in alike):
             return next((condition for condition in alike if condition.label == label), None)
-        targets = {target.name: target for condition in alike for target in condition.targets}
-        return Condition(alike[0].label, tuple(targets[name] for name in sorted(targets)))
+        return Condition(alike[0].label, _all_targets(alike))
 
     def _read_part(self, part: str) -> Condition:
         """One name in a label, as the data spell it, with its targets."""

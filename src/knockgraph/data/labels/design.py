@@ -1,10 +1,9 @@
-"""What each label means: from a design table, or from the label itself."""
+"""A design table: the targets of each condition, and how they are perturbed."""
 
 import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import cast, get_args
+from typing import Any, NamedTuple, get_args
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
 from knockgraph.data.dataset import Condition, Direction, Kind, Scale, Target
@@ -18,15 +17,12 @@ from knockgraph.io.tables.reading import Table, TableSource, read_table
 _CONDITION = ("condition", "conditions", "label", "perturbation", "guide", "treatment")
 _TARGET = ("target", "targets", "target gene", "gene")
 _OPTIONAL = ("kind", "direction", "scale")
-_KINDS = {kind: kind for kind in get_args(Kind)} | dict.fromkeys(ACTIONS, "activity")
 _DIRECTIONS = {**CHANGES, **ACTIONS, "-1": "down", **dict.fromkeys(("+", "+1", "1"), "up")}
 
 
-@dataclass(frozen=True)
-class DesignTable:
+class Planned(NamedTuple):
     """The conditions of a design table, in its order."""
 
-    name: str
     conditions: tuple[Condition, ...]
     notes: tuple[str, ...]
 
@@ -51,24 +47,21 @@ def design_headings(table: Table, column: str | None = None) -> tuple[str, str]:
     return condition or table.require("condition"), target
 
 
-def read_design(
-    source: TableSource | Table,
-    variables: Iterable[str] | Names,
-    kind: Kind = "auto",
-    column: str | None = None,
-) -> DesignTable:
+def read_design(source: TableSource, variables: Iterable[str], kind: Kind = "auto") -> Planned:
     """Read a table of condition, target and, optionally, kind and direction.
 
     A condition with several targets has a row for each, or lists them in one cell.
     """
-    table = source if isinstance(source, Table) else open_design(source, column)
-    names = variables if isinstance(variables, Names) else Names(variables)
+    return planned_conditions(open_design(source), Names(variables), kind, None)
+
+
+def planned_conditions(table: Table, names: Names, kind: Kind, column: str | None) -> Planned:
     headings = design_headings(table, column)
     if not table.n_rows:
         raise InputError(f"{table.name} has no rows. Give it a row for each condition.")
     notes = _unused_columns(table, headings)
-    kinds = _choices(table, "kind", _KINDS, get_args(Kind))
-    directions = _choices(table, "direction", _DIRECTIONS, ("down", "up"))
+    kinds = _choices(table, "kind", get_args(Kind), dict.fromkeys(ACTIONS, "activity"))
+    directions = _choices(table, "direction", get_args(Direction), _DIRECTIONS)
     if table.find("kind"):
         implied = (ACTIONS.get(fold(cell)) for cell in table.text("kind"))
         directions = [stated or way for stated, way in zip(directions, implied, strict=True)]
@@ -82,7 +75,7 @@ def read_design(
             )
         targets = planned.setdefault(label, {})
         for name in named:
-            target = Target(name, cast(Kind, kinds[row] or kind), cast(Direction, directions[row]))
+            target = Target(name, kinds[row] or kind, directions[row])
             if targets.setdefault(name, target) != target:
                 raise InputError(
                     f"{table.place(row)}: {label!r} already targets {name!r} with another kind or "
@@ -92,18 +85,15 @@ def read_design(
         Condition(label, tuple(targets[name] for name in sorted(targets)))
         for label, targets in planned.items()
     )
-    return DesignTable(table.name, tuple(conditions), (*table.notes, *notes))
+    return Planned(tuple(conditions), (*table.notes, *notes))
 
 
-def design_scale(table: Table | None) -> Scale | None:
+def design_scale(table: Table) -> Scale | None:
     """What a design's optional column ``scale`` says that the data are."""
-    if table is None:
-        return None
-    scales = get_args(Scale)
-    found = set(_choices(table, "scale", dict(zip(scales, scales, strict=True)), scales)) - {None}
+    found = set(_choices(table, "scale", get_args(Scale), {})) - {None}
     if len(found) > 1:
         raise InputError(f"{table.name} gives several scales. One holds for all of the data.")
-    return cast(Scale | None, next(iter(found), None))
+    return next(iter(found), None)
 
 
 def _design_targets(cell: str, names: Names, unmeasured: dict[str, str]) -> list[str]:
@@ -133,13 +123,11 @@ def _unused_columns(table: Table, used: Collection[str]) -> list[str]:
     return [f"{table.name}: did not use {listing(spare)}."] if spare else []
 
 
-def _choices(
-    table: Table, name: str, meanings: Mapping[str, str], usual: Sequence[str]
-) -> list[str | None]:
-    """An optional column, each cell as its meaning or None."""
+def _choices(table: Table, name: str, usual: Sequence[str], others: Mapping[str, str]) -> list[Any]:
+    """An optional column, each cell as one of the ``usual`` words, which ``others`` mean too."""
     if not table.find(name):
         return [None] * table.n_rows
-    cells = table.text(name)
+    cells, meanings = table.text(name), {word: word for word in usual} | dict(others)
     for row, cell in enumerate(cells):
         if fold(cell) not in meanings and not is_missing(cell) and fold(cell) not in ("none", "-"):
             raise InputError(

@@ -3,24 +3,24 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
-from knockgraph.data.columns.coding import convert_numbers
+from knockgraph.data.columns.roles import Roles
+from knockgraph.data.columns.states import find_words, with_flags_as_digits
 from knockgraph.data.controls import is_blank, is_control, is_uncalled
-from knockgraph.data.groupings import membership, one_hot
+from knockgraph.data.groupings import Codes, membership, one_hot
 from knockgraph.data.labels.guide_mixture import call_guides
 from knockgraph.data.labels.splitting import LISTS, cover, without_brackets
 from knockgraph.data.sources.arranging import arrange
 from knockgraph.data.sources.source import FILE_COLUMN, Request, Source
-from knockgraph.data.storage import pieces, select
+from knockgraph.data.storage import pieces
 from knockgraph.data.words import Words
 from knockgraph.io.matrices.features import GUIDES
 from knockgraph.io.tables.cells import as_text, fold
@@ -29,45 +29,36 @@ from knockgraph.io.tables.reading import find_column
 
 _GEM_GROUP = re.compile(r"(?<=[ACGT]{8})-\d+$")
 _BAR = re.compile(r"\s*\|\s*")
-_FRAME_INDEX = "the index"
+_COUNTED = "were called from their counts in "
 
 
-@dataclass(frozen=True, eq=False)
-class Calls:
-    """``carried[row, guide]``, the targets that a feature reference ``states``, and the origin."""
+class Calls(NamedTuple):
+    """``carried[row, guide]``, where it came from, and the targets that a reference ``states``."""
 
     names: list[str]
     carried: sparse.csr_array
     states: dict[str, str]
     origin: str
 
-    def take(self, rows: NDArray[np.intp]) -> "Calls":
-        return replace(self, carried=self.carried[rows])
-
 
 def guide_features(source: Source) -> list[str]:
     return [name for name, assay in source.assays.items() if assay == GUIDES]
 
 
-def guide_column(source: Source, guides: Any) -> str | None:
-    """The column that ``guides`` names, if it names no file."""
-    if not isinstance(guides, str):
-        return None
-    column = find_column(guides, [*source.text, *source.columns])
-    if column is None and not Path(guides).expanduser().exists():
-        raise InputError(
-            f"guides is {guides!r}, which is neither a column of {source.name} nor a file."
-            f"{did_you_mean(guides, source.text)}"
-        )
-    return column
-
-
-def plain_guide_column(source: Source, taken: set[str]) -> str | None:
-    """A column whose heading says that it names guides, and whose guides recur."""
-    for name, words in source.text.items():
-        if words and names_guides(name) and name not in taken:
-            guides = [n for value, n in words.counts.items() if not is_blank(value)]
-            if len(guides) > 1 and (max(guides) > 1 or any(map(LISTS.search, words.counts))):
+def guide_column(source: Source, roles: Roles, guides: Any) -> str | None:
+    """The column that ``guides`` names; by default, one so headed whose guides recur."""
+    if isinstance(guides, str):
+        column = find_column(guides, [*source.text, *source.columns])
+        if column is None and not Path(guides).expanduser().exists():
+            raise InputError(
+                f"guides is {guides!r}, which is neither a column of {source.name} nor a file."
+                f"{did_you_mean(guides, source.text)}"
+            )
+        return column
+    for name, words in source.text.items() if guides is None else ():
+        if words and names_guides(name) and name not in {*roles.others, *roles.variables}:
+            sizes = [size for value, size in words.counts.items() if not is_blank(value)]
+            if len(sizes) > 1 and (max(sizes) > 1 or any(map(LISTS.search, words.counts))):
                 return name
     return None
 
@@ -78,8 +69,8 @@ def calls_in_column(source: Source, column: str) -> Calls:
 
 
 def calls_in_matrix(source: Source, columns: list[str]) -> Calls:
-    origin = f"were called from their counts in {source.name}"
-    return Calls(columns, call_guides(_counts(source, columns)), source.guide_targets, origin)
+    counts = _counts(source, columns)
+    return Calls(columns, call_guides(counts), source.guide_targets, _COUNTED + source.name)
 
 
 def calls_in_files(source: Source, given: Any, guides: Any) -> Calls:
@@ -121,11 +112,11 @@ def _split(words: Words, known: Collection[str] = ()) -> tuple[list[str], sparse
 
 
 def _counts(source: Source, columns: list[str]) -> sparse.csr_array:
-    store = select(source.store, [source.position[name] for name in columns])
-    counts = sparse.vstack([sparse.csr_array(block) for block in pieces(store)], format="csr")
+    blocks = map(sparse.csr_array, pieces(source.store_of(columns)))
+    counts = sparse.csr_array(sparse.vstack(list(blocks), format="csr"))
     if ((counts.data < 0) | (counts.data > 2**53)).any():
         raise InputError(f"{source.name} has negative or infinite values among the guide counts.")
-    return sparse.csr_array(counts)
+    return counts
 
 
 def _cell_columns(source: Source, given: Any) -> dict[str, list[str]]:
@@ -137,13 +128,11 @@ def _cell_columns(source: Source, given: Any) -> dict[str, list[str]]:
         if name == source.row_names or 10 * len(words.counts) > source.n_rows
     }
     if isinstance(given, pd.DataFrame) and not columns and len(given) == source.n_rows:
-        columns[_FRAME_INDEX] = list(map(as_text, given.index))
+        columns["the index"] = list(map(as_text, given.index))
     return columns
 
 
-def _joined(
-    source: Source, cells: dict[str, list[str]], rows: NDArray[np.intp], file: Any
-) -> Calls:
+def _joined(source: Source, cells: dict[str, list[str]], rows: Codes, file: Any) -> Calls:
     if not isinstance(file, str | os.PathLike) and not hasattr(file, "shape"):
         raise InputError("guides must be a column's name, a path, a DataFrame or an AnnData.")
     if isinstance(file, np.ndarray) or sparse.issparse(file):
@@ -171,12 +160,10 @@ def _joined(
     codes[rows] = row_in_file
     origin = f"{calls.origin} ({len(found):,} of whose {len(listed):,} cells are in the data)"
     carried = one_hot(codes, len(listed)) @ calls.carried.astype(float)
-    return replace(calls, carried=carried, origin=origin)
+    return calls._replace(carried=carried, origin=origin)
 
 
-def _match_cells(
-    cells: dict[str, list[str]], rows: NDArray[np.intp], listed: list[str]
-) -> tuple[str, NDArray[np.intp]]:
+def _match_cells(cells: dict[str, list[str]], rows: Codes, listed: list[str]) -> tuple[str, Codes]:
     """The column that shares most names with ``listed``, and each row's position there or -1."""
     best = next(iter(cells), ""), np.full(len(rows), -1, dtype=np.intp)
     for spell in (str, lambda name: _GEM_GROUP.sub("", name)):  # Seurat drops a barcode's "-1"
@@ -190,20 +177,21 @@ def _match_cells(
 
 def _read_calls(file: Any, known: set[str]) -> tuple[list[str], Calls]:
     """The cells that a file names, each once, and their guides."""
-    request = Request(row_names=True, genes_in_rows=False, notices=_describes_calls)
-    table = arrange(file, request)
+    table = arrange(file, Request(row_names=True, genes_in_rows=False, notices=_describes_calls))
     table = replace(table, name=re.sub("^The ", "the guides' ", table.name))
     text = [name for name, words in table.text.items() if words and not names_annotation(name)]
-    table = convert_numbers(table, text, discrete=False)[0]
-    columns = _cell_columns(table, file)
+    table = with_flags_as_digits(table, text)
+    columns, worded = _cell_columns(table, file), find_words(table, text, discrete=False)
+    numeric = [*table.numeric, *(name for name in text if name not in worded)]
     counted = guide_features(table) or [
-        name for name in table.numeric if table.all_genes or not names_annotation(name)
+        n for n in numeric if table.all_genes or not names_annotation(n)
     ]
-    called = f"were called from their counts in {table.name}"
     column = next((name for name in table.text if names_guides(name) and table.text[name]), None)
     if 2 * len(known.intersection(counted)) > len(counted) and (column or columns):
         names = table.words(column).cells() if column else next(iter(columns.values()))
-        return counted, Calls(names, call_guides(_counts(table, counted).T), {}, called)
+        return counted, Calls(
+            names, call_guides(_counts(table, counted).T), {}, _COUNTED + table.name
+        )
     if not columns or not (column or counted):
         raise InputError(
             f"guides: {table.name} has the columns {listing(table.columns)}. Give it a column "
@@ -214,8 +202,7 @@ def _read_calls(file: Any, known: set[str]) -> tuple[list[str], Calls]:
         if len(cells.values) < table.n_rows:
             raise InputError(f"guides: {table.name} has several rows of counts for one cell.")
         return cells.cells(), calls_in_matrix(table, counted)
-    calls = _long_list(table, column, cells)
-    return cells.values, calls
+    return cells.values, _long_list(table, column, cells)
 
 
 def _describes_calls(heading: str) -> bool:
@@ -231,6 +218,5 @@ def _long_list(table: Source, column: str, cells: Words) -> Calls:
         counts = np.nan_to_num(table.numbers(umis))
         if np.mean(counts <= 1) > 0.1:
             counted = sparse.csr_array(by_cell @ carried.multiply(counts[:, None]))
-            origin = f"were called from their counts in {table.name}"
-            return Calls(names, call_guides(counted), {}, origin)
+            return Calls(names, call_guides(counted), {}, _COUNTED + table.name)
     return Calls(names, sparse.csr_array(by_cell @ carried > 0), {}, f"are listed in {table.name}")

@@ -6,7 +6,6 @@ fitted to each guide by EM, on the tally of its different counts.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse, special
 
 from knockgraph.data.moments import Floats
@@ -34,15 +33,10 @@ def _thresholds(counts: sparse.csr_array) -> Floats:
     entries = sparse.coo_array(counts)
     found, column = np.unique(entries.data, return_inverse=True)
     tally = sparse.coo_array(sparse.csr_array((np.ones(entries.nnz), (entries.col, column))))
-    guide, count, cells_with, logs = (
-        tally.row,
-        found[tally.col],
-        tally.data,
-        np.log(found)[tally.col],
-    )
+    guide, count, logs = tally.row, found[tally.col], np.log(found)[tally.col]
 
-    def total(weights: NDArray[np.floating]) -> Floats:
-        return np.bincount(guide, weights * cells_with, guides).astype(np.float64)
+    def total(weights: Floats) -> Floats:
+        return np.bincount(guide, weights * tally.data, guides).astype(np.float64)
 
     # A cell's highest count is usually of a guide that it carries.
     highest = counts.max(axis=1).data

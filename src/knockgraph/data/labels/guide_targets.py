@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from itertools import chain, pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from knockgraph.data.controls import is_control, may_be_gene
-from knockgraph.data.dataset import Condition
-from knockgraph.data.groupings import count, crossed, membership, of_groups
-from knockgraph.data.guides import Guides
+from knockgraph.data.dataset import Condition, Guides
+from knockgraph.data.groupings import Codes, count, crossed, membership, of_groups
 from knockgraph.data.labels.guide_calls import Calls
 from knockgraph.data.labels.names import Names
 from knockgraph.data.words import Words
@@ -28,7 +26,7 @@ _SUFFIX = re.compile(
 _LETTER = re.compile(r"[_-][A-Za-z]$")
 _NUMBER = re.compile(r"(?i)(?:s?grna|guide|s?g|s[ih](?:rna)?|#)?[ _.-]?\d{1,2}|[a-j]")
 # A guide that is in fewer rows may share all of them with another guide's target by chance.
-_FEWEST_TELLING = 5
+_FEWEST_ROWS = 5
 
 
 def targets_in_names(guides: Sequence[str], names: Names) -> list[str]:
@@ -73,7 +71,7 @@ def assign_targets(
     written: Sequence[str],
     names: Names,
     conditions: Sequence[Condition],
-    condition_of_row: NDArray[np.int32],
+    condition_of_row: Codes,
 ) -> Guides:
     """A guide's target is one that most of its rows have, and that no other guide accounts for.
 
@@ -84,9 +82,8 @@ def assign_targets(
     targets = list(dict.fromkeys(chain(*named_by)))
     targeted = membership(named_by, targets)[condition_of_row]
     rows = carried.sum(axis=0)
-    candidates = sparse.csr_array(
-        (carried.T @ targeted).multiply(1 / np.maximum(rows, 1)[:, None]) > 0.5
-    )
+    shares = (carried.T @ targeted).multiply(1 / np.maximum(rows, 1)[:, None])
+    candidates = sparse.csr_array(shares > 0.5)
     alone = carried[np.flatnonzero(np.diff(carried.indptr) == 1)].sum(axis=0) > 0
 
     position = {name: k for k, name in enumerate(targets)}
@@ -94,10 +91,10 @@ def assign_targets(
     chosen = np.full(len(written), -1)
     for guide, own in enumerate(np.split(candidates.indices, candidates.indptr[1:-1])):
         named = names.columns(written[guide])[:1] or [written[guide]]
-        is_telling = alone[guide] or (rows[guide] >= _FEWEST_TELLING and not like_control[guide])
+        is_certain = alone[guide] or (rows[guide] >= _FEWEST_ROWS and not like_control[guide])
         if (target := position.get(named[0], -1)) in own:
             chosen[guide] = target
-        elif len(own) == 1 and is_telling:
+        elif len(own) == 1 and is_certain:
             chosen[guide] = own[0]
     for waiting in (~like_control, like_control) if targets else ():
         done, left = np.flatnonzero(chosen >= 0), np.flatnonzero(waiting & (chosen < 0))

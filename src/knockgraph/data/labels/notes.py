@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from knockgraph._runtime.errors import listing
+from knockgraph._runtime.wording import series
 from knockgraph.data.controls import is_blank
-from knockgraph.data.dataset import Condition
-from knockgraph.data.guides import Guides
+from knockgraph.data.dataset import Condition, Guides
 from knockgraph.data.labels.names import Names
 from knockgraph.data.words import Words
 from knockgraph.io.identifiers import known_genes
@@ -40,7 +40,7 @@ def spelling_notes(of_label: dict[str, Condition], labels: Words, respelt: bool)
         if label != condition.label and label not in blank
     ]
     if changed and respelt:
-        yield f"Read the label {', '.join(changed[:6])}{' ...' * (len(changed) > 6)}."
+        yield f"Read the label {series(changed, 6)}."
 
 
 def guide_notes(guides: Guides, origin: str) -> Iterator[str]:
@@ -58,13 +58,11 @@ def cause_notes(causes: list[str], names: Names) -> Iterator[str]:
     if not causes:
         return
     yield f"Perturbed but not measured, so learned as causes of their own: {listing(causes, 12)}."
-    near = _near_misses(causes, names.variables)
-    if near:
-        pairs = [f"{cause!r} ({variable!r}?)" for cause, variable in list(near.items())[:20]]
+    if pairs := list(_near_misses(causes, names.variables)):
         yield (
-            f"These nearly match a variable, and were not taken for it: {', '.join(pairs)}"
-            f"{' ...' * (len(near) > 20)}. If they are the same, say so in a design table or, for "
-            "guides such as STAT1_g2, with the pattern option."
+            f"These nearly match a variable, and were not taken for it: {series(pairs, 20)}. If "
+            "they are the same, say so in a design table or, for guides such as STAT1_g2, with the "
+            "pattern option."
         )
     if like_controls := [cause for cause in causes if _LIKE_CONTROL.search(heading(cause))]:
         yield f"If these are controls, name them in the controls option: {listing(like_controls)}."
@@ -72,13 +70,12 @@ def cause_notes(causes: list[str], names: Names) -> Iterator[str]:
         yield "If the labels are the numbers of columns, set the column_numbers option."
 
 
-def _near_misses(causes: list[str], variables: list[str]) -> dict[str, str]:
+def _near_misses(causes: list[str], variables: list[str]) -> Iterator[str]:
     def bare(name: str) -> str:
         return re.sub(r"[\W_]", "", name.casefold())
 
     known = {bare(gene_behind_date(name) or name): name for name in variables}
     known = {**{key[1:]: name for key, name in known.items() if key[:1] in ("p", "x")}, **known}
-    near = {}
     for number, cause in enumerate(causes):
         guide = _GUIDE.match(cause.casefold())
         forms = [gene_behind_date(cause, serial=True) or cause, *re.split(r"[\W_]+", cause)]
@@ -87,15 +84,13 @@ def _near_misses(causes: list[str], variables: list[str]) -> dict[str, str]:
             close = difflib.get_close_matches(bare(cause), known, n=5, cutoff=0.65)
             keys = [key for key in close if _is_typo(bare(cause), key)]
         if keys and keys[0]:
-            near[cause] = known[keys[0]]
-    return near
+            yield f"{cause!r} ({known[keys[0]]!r}?)"
 
 
 def _is_typo(typed: str, meant: str) -> bool:
     """Whether two names differ as by a typo: letters swapped, or one in five wrong."""
-    return (
-        sorted(typed) == sorted(meant) or difflib.SequenceMatcher(a=typed, b=meant).ratio() >= 0.8
-    )
+    is_swapped = sorted(typed) == sorted(meant)
+    return is_swapped or difflib.SequenceMatcher(a=typed, b=meant).ratio() >= 0.8
 
 
 def size_notes(conditions: list[Condition], sizes: list[int]) -> Iterator[str]:
@@ -104,10 +99,8 @@ def size_notes(conditions: list[Condition], sizes: list[int]) -> Iterator[str]:
             "There are no controls, so conditions can only be compared with each other. If a label "
             "marks the controls, name it in the controls option."
         )
-    times_targeted = Counter(
-        target.name for condition in conditions for target in condition.targets
-    )
-    if always := sorted(name for name, count in times_targeted.items() if count == len(conditions)):
+    times = Counter(target.name for condition in conditions for target in condition.targets)
+    if always := sorted(name for name, count in times.items() if count == len(conditions)):
         yield (
             f"Perturbed in every row: {listing(always)}. Neither what regulates them nor the "
             "effect of perturbing them can be learned by comparison."
@@ -120,7 +113,4 @@ def size_notes(conditions: list[Condition], sizes: list[int]) -> Iterator[str]:
     if len(few) == len(conditions):
         yield f"Every condition has fewer than {FEW_ROWS} rows."
     elif few:
-        yield (
-            f"Conditions with too few rows to say much, which are still kept apart: "
-            f"{', '.join(few[:12])}{' ...' * (len(few) > 12)}."
-        )
+        yield f"Conditions with too few rows to say much, but still kept apart: {series(few, 12)}."

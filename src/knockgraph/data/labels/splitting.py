@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cache
 
+from knockgraph._runtime.errors import InputError, listing
+from knockgraph.data.labels.names import Names
+from knockgraph.data.words import Words
+
 # A plus sign between underscores is a guide's strand, and a comma before a transcript is within it.
 PLUS = re.compile(r"\s*(?<![_(])\+\s*|\s*\+(?![_)])\s*")
 JOINS = re.compile(rf"{PLUS.pattern}|\s*[|;]\s*")
@@ -63,12 +67,9 @@ class Splitter:
         self._is_name, self._is_variable = cache(is_known), set(variables).__contains__
         joined = {label: JOINS.split(label) for label in labels}
         seen = Counter(p for label, parts in joined.items() if " " not in label for p in set(parts))
-        self._others = {*labels, *(part for part, count in seen.items() if count > 1)}
-        self._others = {name.casefold() for name in self._others}
-        self._parts = {
-            label: parts if self._are_joined(label, parts) else [label]
-            for label, parts in joined.items()
-        }
+        recurring = (part for part, count in seen.items() if count > 1)
+        self._others = set(map(str.casefold, (*labels, *recurring)))
+        self._parts = {n: own if self._are_joined(n, own) else [n] for n, own in joined.items()}
         self._within: dict[str, list[str]] = {}
         unknown = {part for parts in self._parts.values() for part in parts}
         for separator in SEPARATORS:
@@ -106,3 +107,47 @@ class Splitter:
         }
         found = {p for pieces in named.values() if any(map(self._is_known, pieces)) for p in pieces}
         return {text: pieces for text, pieces in named.items() if found.intersection(pieces)}
+
+
+def apply_pattern(labels: Words, pattern: str, names: Names) -> tuple[Words, str]:
+    """Each guide cut down to the pattern's first group or, with none, without what it matches."""
+    try:
+        regex = re.compile(pattern)
+    except (re.error, TypeError) as error:
+        raise InputError(f"The pattern {pattern!r} is no regular expression: {error}.") from error
+
+    @cache
+    def cut(part: str) -> str:
+        found = regex.search(part)
+        if found is None:
+            return part
+        return (found[1] if regex.groups else regex.sub("", part)) or part
+
+    alone = {cut(label) for label in labels.counts}
+
+    def is_guide(part: str) -> bool:
+        """A target counts as known if it is measured, or has a label to itself."""
+        is_known = names.is_known(cut(part)) or cut(part) in alone
+        return names.is_nothing(part) or (cut(part) != part and is_known)
+
+    @cache
+    def guides_in(part: str) -> list[str]:
+        listed = LISTS.split(part)
+        if len(listed) > 1 and all(cut(name) != name or names.is_known(name) for name in listed):
+            return listed
+        covers = (cover(part, separator, is_guide) for separator in SEPARATORS)
+        return next((c for c in covers if len(c) > 1 and all(c) and all(map(is_guide, c))), [part])
+
+    def change(label: str) -> str:
+        parts = (guide for part in PLUS.split(label) for guide in guides_in(part))
+        return "+".join(dict.fromkeys(map(cut, parts)))
+
+    example = next((label for label in sorted(labels.counts) if change(label) != label), None)
+    example = example or next(filter(regex.search, labels.counts), None)
+    if example is None:
+        raise InputError(
+            f"The pattern '{pattern}' matches none of the labels {listing(labels.counts)}. "
+            r"For labels such as STAT1_g2, it would be '(.+)_g\d+'."
+        )
+    note = f"By the pattern, labels such as {example!r} are {change(example)!r}."
+    return labels.map(change), note

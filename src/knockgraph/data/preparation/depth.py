@@ -19,20 +19,10 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from knockgraph.data.dataset import Dataset
-from knockgraph.data.groupings import Codes, crossed
-from knockgraph.data.moments import (
-    Floats,
-    centred_within,
-    column_means,
-    typical_correlation,
-    with_values,
-)
-from knockgraph.data.preparation.groups import (
-    groups_of_conditions,
-    in_single_groups,
-    is_combinatorial,
-)
-from knockgraph.data.storage import Matrix, Store, dense
+from knockgraph.data.groupings import Codes, Marks, crossed
+from knockgraph.data.moments import Floats, centred_within, column_means, typical_correlation
+from knockgraph.data.preparation.groups import group_of_rows, groups_of_conditions, is_combinatorial
+from knockgraph.data.storage import Matrix, Store, dense, entries, with_entries
 from knockgraph.data.subsets import sample_of, sampled_rows
 
 FEWEST_GENES = 8
@@ -68,15 +58,15 @@ class Depth:
     means: Floats
     dispersion: Floats
     assay_of_variable: Columns
-    measured: NDArray[np.bool_]
+    measured: Marks
 
     def of(self, block: Matrix) -> Floats:
         """``depth[row, assay]``: about 1 on average, 0 for an empty row, 1 if not measured."""
         totals = block @ self.weights
         if np.isnan(totals).any():
-            values = block.data if sparse.issparse(block) else block
-            unseen = with_values(block, np.isnan(values)) @ (self.weights * self.means[:, None])
-            seen = with_values(block, np.nan_to_num(values)) @ self.weights
+            values = entries(block)
+            unseen = with_entries(block, np.isnan(values)) @ (self.weights * self.means[:, None])
+            seen = with_entries(block, np.nan_to_num(values)) @ self.weights
             totals = seen / np.maximum(1 - unseen, 1e-9)
         return np.where(self.measured, totals, 1)
 
@@ -99,11 +89,9 @@ def fit_depth(data: Dataset) -> Depth:
     position = {key: k for k, key in enumerate(dict.fromkeys(keys))}
     assay_of_variable = np.array([position[key] for key in keys], dtype=np.intp)
     fewest = FEWEST_GENES // 2 if len(set(assays)) > 1 or _covary_alike(data) else FEWEST_GENES
-    measured = np.bincount(assay_of_variable) >= fewest
-    measured = (measured & [key is not None for key in position]) | [
-        isinstance(key, int) for key in position
-    ]
-    measured &= data.transform == "none"
+    is_share = np.array([isinstance(key, int) for key in position])
+    has_depth = (np.bincount(assay_of_variable) >= fewest) & [key is not None for key in position]
+    measured = (has_depth | is_share) & (data.transform == "none")
     if not measured.any():
         nothing = np.zeros((len(keys), len(position)))
         return Depth(nothing, nothing[:, 0], nothing[:, 0], assay_of_variable, measured)
@@ -202,20 +190,14 @@ def _covary_alike(data: Dataset) -> bool:
 
 def _strata(data: Dataset) -> Codes:
     """A number shared by the rows that differ only in depth and noise."""
-    return crossed(in_single_groups(data).condition_of_row, data.context_of_row, data.batch_of_row)
+    return crossed(group_of_rows(data), data.context_of_row, data.batch_of_row)
 
 
-def _fit(
-    sample: Floats,
-    strata: NDArray[np.integer],
-    assay_of_variable: Columns,
-    measured: NDArray[np.bool_],
-    counted: bool,
-) -> Depth:
+def _fit(sample: Floats, strata: Codes, assays: Columns, measured: Marks, counted: bool) -> Depth:
     means = column_means(sample)
     dispersion, weights = np.zeros(len(means)), np.zeros((len(means), len(measured)))
     for assay in np.flatnonzero(measured):
-        own = assay_of_variable == assay
+        own = assays == assay
         best = np.argsort(np.where(own, -means, 0), kind="stable")[: 4 * _COMPARED_GENES]
         best = best[own[best] & (means[best] > 0)]
         if len(best) < 3:
@@ -227,10 +209,10 @@ def _fit(
         noise = counted + dispersion[own] * means[own]
         weights[own, assay] = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
         weights[:, assay] /= weights[:, assay] @ means
-    return Depth(weights, means, dispersion, assay_of_variable, weights.sum(axis=0) > 0)
+    return Depth(weights, means, dispersion, assays, weights.sum(axis=0) > 0)
 
 
-def _dispersion(relative: Floats, strata: NDArray[np.integer], counting: Floats) -> Floats:
+def _dispersion(relative: Floats, strata: Codes, counting: Floats) -> Floats:
     """Of genes that have been divided by their means, and whose ``counting`` variance is known."""
     size = relative.shape[1]
     relative = np.nan_to_num(relative, nan=1)
@@ -241,9 +223,8 @@ def _dispersion(relative: Floats, strata: NDArray[np.integer], counting: Floats)
         divided = np.log(divided + 0.01)
         divided -= divided.mean(axis=1, keepdims=True)
     residuals, freedom = centred_within(divided, strata[kept])
-    variance = (
-        np.average(residuals**2, axis=0, weights=rough[kept]) * len(residuals) / max(freedom, 1)
-    )
+    squares = np.average(residuals**2, axis=0, weights=rough[kept]) * len(residuals)
+    variance = squares / max(freedom, 1)
     # Dividing by the rough depth has mixed a part of every gene's variance into each.
     variance = (variance - variance.mean() / (size - 1)) * size / (size - 2)
     found = np.maximum(variance - counting, 0)
@@ -298,7 +279,7 @@ def _decorrelated(data: Dataset, logs: Floats, genes: Columns) -> Floats:
         shared[np.argsort(logs, kind="stable")] = np.random.default_rng(0).normal(size=data.n_rows)
         shared *= np.nanstd(np.log(values + start), axis=0).max()
     else:
-        shared = _chance_part(data, logs, strata)
+        shared = _depth_noise(data, logs, strata)
 
     def correlation(left: float) -> float:
         divided = values / np.exp(logs[rows] - left * shared[rows])[:, None]
@@ -311,7 +292,7 @@ def _decorrelated(data: Dataset, logs: Floats, genes: Columns) -> Floats:
     return logs - left * shared
 
 
-def _chance_part(data: Dataset, logs: Floats, strata: NDArray[np.integer]) -> Floats:
+def _depth_noise(data: Dataset, logs: Floats, strata: Codes) -> Floats:
     """Log depths without the differences between groups of rows that are beyond chance."""
     residuals, freedom = centred_within(logs[:, None], strata)
     spread = np.sqrt((residuals**2).sum() / max(freedom, 1))

@@ -1,8 +1,5 @@
 """Cutting continuous variables into ordered levels."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
@@ -11,12 +8,13 @@ from knockgraph._runtime.errors import InputError, choose, listing
 from knockgraph._runtime.options import whole
 from knockgraph._runtime.running import Run
 from knockgraph.data.columns.states import MAX_STATES
-from knockgraph.data.dataset import Dataset, MemoryRows
+from knockgraph.data.dataset import Dataset, MemoryRows, noted
+from knockgraph.data.moments import Floats
 from knockgraph.data.preparation.prepare import prepare
 
 MAX_HARTEMINK_VARIABLES = 400
 
-Codes = NDArray[np.int8]
+Levels = NDArray[np.int8]
 """``codes[variable, row]``: a level, or -1 for a missing value."""
 
 _START_LEVELS = 20
@@ -59,18 +57,11 @@ def discretise(data: Dataset, method: str = "quantile", levels: int = 3) -> Data
     note = f"Continuous variables were cut into {levels} levels by the {method} method."
     if fewer := [data.variables[k] for k in np.flatnonzero(continuous & (sizes < levels))]:
         note += f" Ties leave fewer in {listing(fewer)}."
-    values = np.ascontiguousarray(np.where(codes < 0, np.nan, codes).T)
-    return replace(
-        data,
-        states=states,
-        rows=MemoryRows(values),
-        transform="none",
-        scale=None,
-        notes=(*data.notes, note),
-    )
+    rows = MemoryRows(np.ascontiguousarray(np.where(codes < 0, np.nan, codes).T))
+    return noted(data, note, states=states, rows=rows, transform="none", scale=None)
 
 
-def _quantile_levels(values: NDArray[np.float64], levels: int) -> Codes:
+def _quantile_levels(values: Floats, levels: int) -> Levels:
     """Each cut is the step between values that comes nearest to an even share of what is left."""
     present = ~np.isnan(values)
     different, counts = np.unique(values[present], return_counts=True)
@@ -84,17 +75,15 @@ def _quantile_levels(values: NDArray[np.float64], levels: int) -> Codes:
     return np.where(present, np.searchsorted(different[cuts], values), -1).astype(np.int8)
 
 
-def by_quantiles(values: NDArray[np.float64], continuous: NDArray[np.bool_], levels: int) -> Codes:
-    return np.array(
-        [
-            _quantile_levels(column, levels) if is_continuous else np.nan_to_num(column, nan=-1)
-            for column, is_continuous in zip(values.T, continuous, strict=True)
-        ],
-        dtype=np.int8,
-    )
+def by_quantiles(values: Floats, continuous: NDArray[np.bool_], levels: int) -> Levels:
+    codes = [
+        _quantile_levels(column, levels) if is_continuous else np.nan_to_num(column, nan=-1)
+        for column, is_continuous in zip(values.T, continuous, strict=True)
+    ]
+    return np.array(codes, dtype=np.int8)
 
 
-def by_hartemink(values: NDArray[np.float64], continuous: NDArray[np.bool_], levels: int) -> Codes:
+def by_hartemink(values: Floats, continuous: NDArray[np.bool_], levels: int) -> Levels:
     """All variables merge a pair at once in each round, so that their order does not matter."""
     if not 2 <= len(continuous) <= MAX_HARTEMINK_VARIABLES:
         raise InputError(
@@ -114,9 +103,8 @@ def by_hartemink(values: NDArray[np.float64], continuous: NDArray[np.bool_], lev
         keeps_own = np.ones(len(owner), dtype=bool)
         for variable in np.flatnonzero(crowded):
             rows = joint[owner == variable]
-            loss = _spread(rows[:-1] + rows[1:], firsts) + np.convolve(
-                -_spread(rows, firsts), [1, 1], "valid"
-            )
+            apart = _entropy(rows, firsts)
+            loss = _entropy(rows[:-1] + rows[1:], firsts) - (apart[:-1] + apart[1:])
             keeps_own[firsts[variable] + 1 + loss.round(7).argmin()] = False
         kept = np.flatnonzero(keeps_own)
         joint = np.add.reduceat(np.add.reduceat(joint, kept, axis=0), kept, axis=1)
@@ -126,7 +114,7 @@ def by_hartemink(values: NDArray[np.float64], continuous: NDArray[np.bool_], lev
     return codes
 
 
-def _joint_counts(codes: Codes, sizes: NDArray[np.int_]) -> NDArray[np.float64]:
+def _joint_counts(codes: Levels, sizes: NDArray[np.int_]) -> Floats:
     """The number of rows in each pair of levels, of all variables with all."""
     variables, rows = np.nonzero(codes >= 0)
     level = (np.cumsum(sizes) - sizes)[variables] + codes[variables, rows]
@@ -134,13 +122,10 @@ def _joint_counts(codes: Codes, sizes: NDArray[np.int_]) -> NDArray[np.float64]:
     return (marks @ marks.T).toarray()
 
 
-def _spread(counts: NDArray[np.float64], firsts: NDArray[np.intp]) -> NDArray[np.float64]:
+def _entropy(counts: Floats, firsts: NDArray[np.intp]) -> Floats:
     """For each level, its rows times the entropy of every other variable within it, summed."""
     totals = np.add.reduceat(counts, firsts, axis=1)
     return special.xlogy(totals, totals).sum(axis=1) - special.xlogy(counts, counts).sum(axis=1)
 
 
-METHODS: dict[str, Callable[[NDArray[np.float64], NDArray[np.bool_], int], Codes]] = {
-    "quantile": by_quantiles,
-    "hartemink": by_hartemink,
-}
+METHODS = {"quantile": by_quantiles, "hartemink": by_hartemink}

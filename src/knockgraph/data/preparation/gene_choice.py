@@ -1,14 +1,14 @@
 """Which genes of a whole transcriptome to learn a network on."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from itertools import compress, filterfalse
 
 import numpy as np
 
 from knockgraph._runtime.errors import InputError, did_you_mean
 from knockgraph._runtime.options import whole
-from knockgraph.data.dataset import Dataset
-from knockgraph.data.moments import ConditionMeans, Floats
+from knockgraph.data.dataset import Dataset, noted, target_names
+from knockgraph.data.moments import Floats, Moments
 
 ALL_GENES_UP_TO = 2000
 RESPONDERS_KEPT = 300
@@ -16,14 +16,14 @@ RESPONDERS_KEPT = 300
 Genes = int | str | Iterable[str] | None
 
 
-def choose_genes(data: Dataset, genes: Genes, moments: Callable[[], ConditionMeans]) -> Dataset:
+def choose_genes(data: Dataset, genes: Genes, moments: Callable[[], Moments]) -> Dataset:
     """The targets, and the named genes or so many of those that respond most by ``moments``."""
     size = len(data.variables)
     if isinstance(genes, str):
         genes = size if genes == "all" else [genes]
     if genes is None:
         genes = size if size <= ALL_GENES_UP_TO else RESPONDERS_KEPT
-    targets = {target.name for condition in data.conditions for target in condition.targets}
+    targets = target_names(data.conditions)
     keep = np.array([name in targets for name in data.variables], dtype=bool)
     if not isinstance(genes, Iterable):
         others = whole("genes", genes)
@@ -35,28 +35,25 @@ def choose_genes(data: Dataset, genes: Genes, moments: Callable[[], ConditionMea
         how = "vary most" if len(data.conditions) == 1 else "respond most to the perturbations"
         chosen = f"the {others:,} others that {how}"
     else:
-        position = {name: k for k, name in enumerate(data.variables)}
-        for name in map(str, genes):
-            if name not in position:
-                hint = did_you_mean(name, position)
-                raise InputError(
-                    f"genes names {name!r}, which is not a variable of the data.{hint}"
-                )
-            keep[position[name]] = True
+        named = list(map(str, genes))
+        for name in filterfalse(set(data.variables).__contains__, named):
+            hint = did_you_mean(name, data.variables)
+            raise InputError(f"genes names {name!r}, which is not a variable of the data.{hint}")
+        keep |= np.isin(data.variables, named)
         chosen = "those that were asked for"
     if not keep.any():
         raise InputError(f"genes is {genes!r}, which leaves no gene. Name some, or give a number.")
     note = f"Kept {keep.sum():,} of {size:,} genes: the targets, and {chosen}."
-    kept = data.select([data.variables[k] for k in np.flatnonzero(keep)])
-    return replace(kept, notes=(*data.notes, note))
+    return noted(data.select(list(compress(data.variables, keep))), note)
 
 
-def _responsiveness(summary: ConditionMeans) -> Floats:
+def _responsiveness(summary: Moments) -> Floats:
     """Variance between conditions over that within; where one of them is lacking, the other."""
     counts, means = summary.counts, np.nan_to_num(summary.means)
     overall = (counts * means).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
     between = (counts * (means - overall) ** 2).sum(axis=0)
-    within, freedom = summary.pooled_variance, summary.degrees_of_freedom
+    freedom = np.maximum(counts - 1, 0).sum(axis=0)
+    within = summary.squares.sum(axis=0) / np.maximum(freedom, 1)
     if len(counts) == 1 or not (within * freedom).any():
         return within + between
     # A few rows, or a few non-zero counts, can give a tiny variance by chance.

@@ -1,12 +1,10 @@
 """Rows that were treated alike, in groups whose number follows the targets."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
-from knockgraph.data.dataset import Condition, Dataset
-from knockgraph.data.groupings import membership
+from knockgraph.data.dataset import Dataset
+from knockgraph.data.groupings import Codes, membership
 
 _FEWEST_ROWS_ALONE = 20
 
@@ -32,17 +30,12 @@ def groups_of_conditions(data: Dataset) -> sparse.csr_array:
     return membership(keys)
 
 
-def in_single_groups(data: Dataset, pool_controls: bool = False) -> Dataset:
+def group_of_rows(data: Dataset, pool_controls: bool = False) -> Codes:
     """For moments within and between groups: each condition is put in one of its groups."""
-    if not (pool_controls or is_combinatorial(data)):
-        return data
-    member = groups_of_conditions(data)
-    picked = member.indices[
-        member.indptr[:-1] + np.arange(member.shape[0]) % np.diff(member.indptr)
-    ]
+    picked = np.arange(len(data.conditions))
+    if is_combinatorial(data):
+        member = groups_of_conditions(data)
+        picked = member.indices[member.indptr[:-1] + picked % np.diff(member.indptr)]
     if pool_controls:
         picked[[not condition.targets for condition in data.conditions]] = -1
-    used, group = np.unique(picked, return_inverse=True)
-    conditions = tuple(Condition(str(number)) for number in used)
-    labels = group.astype(np.int32)[data.condition_of_row]
-    return replace(data, conditions=conditions, condition_of_row=labels)
+    return np.unique(picked, return_inverse=True)[1].astype(np.int32)[data.condition_of_row]

@@ -1,6 +1,5 @@
 """What the default does to values before scoring: depth, logarithms, choice of genes, batches."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,20 +9,15 @@ from scipy import sparse
 
 from knockgraph._runtime.errors import InputError, choose
 from knockgraph._runtime.running import Run
-from knockgraph.data.dataset import Dataset, MemoryRows
+from knockgraph.data.dataset import Dataset, MemoryRows, noted, transformed
 from knockgraph.data.groupings import Codes, crossed
-from knockgraph.data.moments import Floats, condition_means, sum_by
+from knockgraph.data.moments import Floats, Moments, group_moments, mean_by
 from knockgraph.data.preparation.gene_choice import Genes, choose_genes
-from knockgraph.data.preparation.groups import in_single_groups
+from knockgraph.data.preparation.groups import group_of_rows
 from knockgraph.data.preparation.scaling import choose_scaling
-from knockgraph.data.storage import Changed, Matrix, StoredRows, dense
+from knockgraph.data.storage import Matrix, dense
 
 _FEWEST_CELLS = 10
-
-
-def _changed(data: Dataset, change: Callable[[slice, Matrix], Matrix], *notes: str) -> Dataset:
-    rows = StoredRows(Changed(data.rows.store, change))
-    return replace(data, rows=rows, notes=(*data.notes, *notes))
 
 
 def prepare(data: Dataset, run: Run, *, genes: Genes = None, transform: str = "auto") -> Dataset:
@@ -38,18 +32,13 @@ def prepare(data: Dataset, run: Run, *, genes: Genes = None, transform: str = "a
         "auto", or "none" to leave the values as they are.
     """
     wanted = choose("transform", transform, {"auto": True, "none": False})
-    unscaled = data.transform == "none" and data.on_scale.any()
-    scaling = choose_scaling(data) if wanted and unscaled else None
+    is_raw = data.transform == "none" and data.on_scale.any()
+    scaled = choose_scaling(data) if wanted and is_raw else lambda part: part
 
-    def scaled(data: Dataset) -> Dataset:
-        if scaling is None:
-            return data
-        assays = np.array([scaling.assay_of[name] for name in data.variables])
-        data = _changed(data, partial(scaling.apply, assays, data.on_scale), *scaling.notes)
-        return replace(data, transform=scaling.transform, shares=(), tie=None)
+    def moments() -> Moments:
+        return group_moments(scaled(data), group_of_rows(data), run)
 
-    chosen = choose_genes(data, genes, lambda: condition_means(in_single_groups(scaled(data)), run))
-    return _by_subject(adjust(scaled(chosen), run), run)
+    return _by_subject(adjust(scaled(choose_genes(data, genes, moments)), run), run)
 
 
 def _by_subject(data: Dataset, run: Run) -> Dataset:
@@ -59,21 +48,13 @@ def _by_subject(data: Dataset, run: Run) -> Dataset:
     """
     if data.subject_of_row is None or not data.continuous.all():
         return data
-    well = crossed(
-        data.condition_of_row, data.subject_of_row, data.context_of_row, data.stratum_of_row
-    )
-    first = np.unique(well, return_index=True)[1]
-    owner = data.condition_of_row[first]
-    wells = replace(
-        data,
-        conditions=tuple(data.conditions[k] for k in owner),
-        condition_of_row=well.astype(np.int32),
-    )
-    means = condition_means(wells, run).means
+    conditions = data.condition_of_row
+    well = crossed(conditions, data.subject_of_row, data.context_of_row, data.stratum_of_row)
+    first, means = np.unique(well, return_index=True)[1], group_moments(data, well, run).means
     if np.median(np.bincount(well)) < _FEWEST_CELLS:
         return replace(data.take(np.sort(first)), rows=MemoryRows(means[np.argsort(first)]))
-    offsets = np.nan_to_num(means - condition_means(data, run).means[owner])
-    return _changed(data, partial(_shift, offsets, well))
+    offsets = np.nan_to_num(means - group_moments(data, conditions, run).means[conditions[first]])
+    return transformed(data, partial(_shift, offsets, well))
 
 
 def _shift(offsets: Floats, group: Codes, rows: slice, block: Matrix) -> Floats:
@@ -87,23 +68,20 @@ def adjust(data: Dataset, run: Run) -> Dataset:
     """
     if data.covariates is None:
         return data
-    continuous = data.continuous
-    if not continuous.any():
+    if not data.continuous.any():
         raise InputError(
             "Covariates can only be subtracted from continuous variables, and all of these are "
             "discrete. Name a column of categories in the batch option instead."
         )
-    grouped = in_single_groups(data, pool_controls=True)
-    labels, terms = grouped.condition_of_row, data.covariates.shape[1]
+    labels, terms = group_of_rows(data, pool_controls=True), data.covariates.shape[1]
     # With one row per condition there is no "within": the covariates are fitted across them.
-    if data.n_rows - len(grouped.conditions) <= terms:
+    if data.n_rows - (labels.max() + 1) <= terms:
         labels = np.zeros_like(labels)
-        grouped = replace(data, conditions=data.conditions[:1], condition_of_row=labels)
     design, sizes = _design(data.covariates, data.n_batch_terms), np.bincount(labels)
-    centres, overall = sum_by(labels, design)[1] / sizes[:, None], design.mean(axis=0)
+    centres, overall = mean_by(labels, design), design.mean(axis=0)
     whole = dense(design.T @ design)
     gram = whole - centres.T @ (centres * sizes[:, None])
-    means = condition_means(grouped, run).means
+    means = group_moments(data, labels, run).means
     products = np.zeros((terms, len(data.variables)))
     unseen: dict[int, Floats] = {}
     for rows, block in data.labelled_blocks():
@@ -128,8 +106,8 @@ def adjust(data: Dataset, run: Run) -> Dataset:
             " Some of them never vary within a condition, so their effects cannot be told from "
             "the perturbations' and remain in the data. Controls in every batch would cure that."
         )
-    change = partial(_subtract, design, overall, effects * continuous)
-    return replace(_changed(data, change, note), covariates=None, n_batch_terms=0)
+    change = partial(_subtract, design, overall, effects * data.continuous)
+    return noted(transformed(data, change), note, covariates=None, n_batch_terms=0)
 
 
 def _design(covariates: NDArray[np.floating], indicators: int) -> sparse.csr_array:

@@ -5,16 +5,15 @@ have more zeros. So a perturbation that changes depth would seem to change every
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from knockgraph.data.dataset import Dataset
-from knockgraph.data.moments import Floats, with_values
+from knockgraph.data.dataset import Dataset, noted, transformed
+from knockgraph.data.moments import Floats
 from knockgraph.data.preparation.depth import FEWEST_GENES
-from knockgraph.data.storage import Changed, Matrix, StoredRows, dense
+from knockgraph.data.storage import Matrix, dense, entries, row_of_entries, with_entries
 from knockgraph.data.subsets import sample_of
 
 _JUDGED_ROWS = 200
@@ -37,9 +36,7 @@ def as_counts(data: Dataset) -> Dataset:
         if _are_whole(recount(slice(None), sample)):
             if rate is None and unit is _one:  # whole numbers that were judged to be no counts
                 return data
-            rows = StoredRows(Changed(data.rows.store, recount))
-            notes = (*data.notes, _NOTE)
-            return replace(data, rows=rows, scale="counts", shares=(), tie=None, notes=notes)
+            return noted(transformed(data, recount), _NOTE, scale="counts", shares=(), tie=None)
     return data
 
 
@@ -57,13 +54,11 @@ def _are_whole(counts: Floats) -> bool:
 def _recount(
     rate: float | None, unit: Callable[[Matrix], Floats], rows: slice, block: Matrix
 ) -> Matrix:
-    values = block.data if sparse.issparse(block) else dense(block)
-    linear = with_values(block, values if rate is None else np.expm1(values * rate))
-    units = unit(linear)
+    values = entries(block if sparse.issparse(block) else dense(block))
+    linear = values if rate is None else np.expm1(values * rate)
+    units = unit(with_entries(block, linear))
     units[~np.isfinite(units)] = 1
-    if sparse.issparse(block):
-        return with_values(block, linear.data / units.repeat(np.diff(block.indptr)))
-    return linear / units[:, None]
+    return with_entries(block, linear / units[row_of_entries(block)])
 
 
 def _one(linear: Matrix) -> Floats:

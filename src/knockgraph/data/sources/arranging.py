@@ -7,9 +7,8 @@ import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.sources.features import with_assays_by_name
-from knockgraph.data.sources.from_matrix import matrix_source
-from knockgraph.data.sources.from_table import frame_source, stream_source
 from knockgraph.data.sources.joining import join_samples, open_samples, sample_names
+from knockgraph.data.sources.opening import frame_source, matrix_source, stream_source
 from knockgraph.data.sources.orienting import genes_beside_samples, names_samples, orient
 from knockgraph.data.sources.pivoting import may_be_long, widened
 from knockgraph.data.sources.source import Request, Source

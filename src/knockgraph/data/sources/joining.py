@@ -78,7 +78,7 @@ def match_rows(source: Source, other: Source, genes: Collection[str] = ()) -> Ma
         )
     names = words(pair[0])
     row_of = _partners(names.counts, other.words(pair[1]).cells())
-    return Match(*pair, np.array([row_of.get(name, -1) for name in names.values])[names.codes])
+    return Match(*pair, names.each(lambda name: row_of.get(name, -1)))
 
 
 def _identifying(source: Source, also: Collection[str] = ()) -> dict[str, set[str]]:
@@ -123,7 +123,7 @@ def open_samples(given: TableSource, targets: str | None) -> Source:
 
     text: dict[str, Words | None] = {name: words(k) for k, name in enumerate(names)}
     store = Sliced(np.empty((table.n_rows, 0)))
-    return Source(table.name, names, [], store, text, table.place, ".", table.notes, repeated)
+    return Source(table.name, store, text, table.place, names, notes=table.notes, repeated=repeated)
 
 
 def sample_names(sheet: Source | None) -> set[str]:
@@ -162,7 +162,7 @@ def _check_match(source: Source, sheet: Source, match: Match) -> None:
                 f"name each cell by both, as in {source.words(LANE_AND_NAME).values[0]!r}."
             )
     for row in np.flatnonzero(match.rows < 0)[:1].tolist():
-        name, unused = names.values[names.codes[row]], set(listed.values[:5000]) - set(names.counts)
+        name, unused = names.cell(row), set(listed.values[:5000]) - set(names.counts)
         raise InputError(
             f"{source.place(row)}: the sample {name!r} is not in {sheet.name}."
             f"{did_you_mean(name, unused)} Add a row for it there."
@@ -170,20 +170,18 @@ def _check_match(source: Source, sheet: Source, match: Match) -> None:
     codes, firsts = np.unique(listed.codes, return_index=True)
     first = firsts[np.searchsorted(codes, listed.codes)]
     details = np.array([sheet.words(n).codes for n in naming_columns(sheet)])
-    for row in np.flatnonzero(
-        (details != details[:, first]).any(0) & np.isin(first, match.rows)
-    ).tolist():
+    differs = (details != details[:, first]).any(axis=0)
+    for row in np.flatnonzero(differs & np.isin(first, match.rows))[:1].tolist():
         raise InputError(
-            f"{sheet.place(row)}: the sample {listed.values[listed.codes[row]]!r} is also on "
+            f"{sheet.place(row)}: the sample {listed.cell(row)!r} is also on "
             f"{sheet.place(first[row]).rpartition(', ')[2]}, with other details. Keep one of them."
         )
 
 
 def _check_agreement(column: str, source: Source, ours: Words, other: str, theirs: Words) -> None:
     """A column that two tables have must be the same in both."""
-    both = [np.array(list(map(fold, words.values)))[words.codes] for words in (ours, theirs)]
-    for row in np.flatnonzero(both[0] != both[1])[:1]:
+    for row in np.flatnonzero(ours.each(fold) != theirs.each(fold))[:1]:
         raise InputError(
-            f"{source.place(row)}: {column!r} is {listing([ours.values[ours.codes[row]]])}, but "
-            f"{other} says {theirs.values[theirs.codes[row]]!r}. Keep that column in one place."
+            f"{source.place(row)}: {column!r} is {listing([ours.cell(row)])}, but "
+            f"{other} says {theirs.cell(row)!r}. Keep that column in one place."
         )

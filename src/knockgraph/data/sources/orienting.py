@@ -126,8 +126,6 @@ def _turn(source: Source, request: Request, key: str) -> Source:
         text["condition"] = without_replicates(titles, listed)
     turned = Source(
         name=source.name,
-        columns=[],
-        numeric=[],
         store=transpose(store),
         text=text,
         place=lambda row: f"{source.name}, sample {samples[row]!r}",

@@ -73,7 +73,7 @@ def pivot(
         matrix[entry] = own if twice else pd.Series(own).groupby(entry).transform("mean")
         differs = (matrix[entry] != own) & ~(np.isnan(matrix[entry]) & np.isnan(own))
         for k in np.flatnonzero(differs)[:1] if twice else ():
-            gene = words[best].values[words[best].codes[k]]
+            gene = words[best].cell(k)
             raise InputError(f"{source.place(rows[k])}: {gene!r} has another, different {twice}")
     tiled = np.tile(firsts, len(values))
     text: dict[str, Words | None] = {name: words[name].take(tiled) for name in keys}
@@ -82,8 +82,6 @@ def pivot(
         text[also] = source.words(also).take(rows[tiled])
     wide = Source(
         name=source.name,
-        columns=[],
-        numeric=[],
         store=Sliced(matrices.reshape(-1, shape[2])),
         text=text,
         place=lambda k: source.place(rows[tiled[k]]),

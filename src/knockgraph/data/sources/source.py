@@ -7,19 +7,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
+from knockgraph.data.moments import Floats
 from knockgraph.data.storage import Beside, Sliced, Store, columns_of, select
 from knockgraph.data.words import Words
 from knockgraph.io.identifiers import GeneIds
+from knockgraph.io.tables import headings
 from knockgraph.io.tables.cells import Decimal, heading, mostly_numeric, not_a_number, to_number
-from knockgraph.io.tables.headings import (
-    names_annotation,
-    names_genes,
-    names_identifier,
-    names_labels,
-)
+from knockgraph.io.tables.headings import names_annotation, names_genes
 
 FILE_COLUMN = "file"
 LANE_AND_NAME = "file and name"
@@ -70,6 +66,9 @@ class Request:
         """Whether the user named this column."""
         return heading(name) in self._wanted
 
+    def asks_for(self, name: str) -> bool:
+        return self.wants(name) or self.notices(name) or self.has_samples
+
     def ignores(self, name: str) -> bool:
         return name in self._ignored
 
@@ -85,13 +84,12 @@ class Request:
 
     def keeps_whole(self, name: str, position: int) -> bool:
         """Whether a column is kept however many values it has: it may name rows, or genes."""
-        is_asked = self.wants(name) or self.notices(name) or self.has_samples
-        names_rows = self.row_names and (position == 0 or names_identifier(name))
-        return is_asked or names_rows or self._lists_genes(name, position)
+        names_rows = self.row_names and (position == 0 or headings.names_identifier(name))
+        return self.asks_for(name) or names_rows or self._lists_genes(name, position)
 
     def looks_at(self, name: str, position: int) -> bool:
         """Whether a column of text may be variables or labels, and not just describe the rows."""
-        may_be_labels = self.targets is None and (position == 0 or names_labels(name))
+        may_be_labels = self.targets is None and (position == 0 or headings.names_labels(name))
         is_spare = self.ignores(name) or (names_annotation(name) and not may_be_labels)
         return self.keeps_whole(name, position) or not is_spare
 
@@ -102,14 +100,12 @@ class Source:
 
     Attributes
     ----------
-    columns
-        The columns that might be variables, in their order.
-    numeric
-        The names of the store's columns.
     text
         The other columns, and annotations such as ``obs``. None stands for one that was not kept.
     place
         Where a row is, for messages.
+    columns, numeric
+        The columns that might be variables, in their order; and the names of the store's columns.
     repeated
         For each name that several columns had, the names that they have now.
     symbols
@@ -135,11 +131,11 @@ class Source:
     """
 
     name: str
-    columns: list[str]
-    numeric: list[str]
     store: Store
     text: dict[str, Words | None]
     place: Callable[[int], str]
+    columns: list[str] = field(default_factory=list)
+    numeric: list[str] = field(default_factory=list)
     decimal: Decimal | None = "."
     notes: tuple[str, ...] = ()
     repeated: dict[str, list[str]] = field(default_factory=dict)
@@ -175,21 +171,19 @@ class Source:
             raise InputError(f"{self.name}: the column {name!r} does not describe the samples.")
         return Words.of(columns_of(self.store, [self.position[name]])[0])
 
-    def numbers(self, name: str, way_out: str = "") -> NDArray[np.float64]:
+    def numbers(self, name: str, way_out: str = "") -> Floats:
         """Any column as numbers."""
         if name in self.position and not self.text.get(name):
             return columns_of(self.store, [self.position[name]])[0].astype(np.float64)
         words = self.words(name)
         parsed = {value: to_number(value, self.decimal) for value in words.counts}
-        wrong = [value for value, number in parsed.items() if number is None]
-        if wrong:
-            where = self.place(words.first_row(wrong[0]))
-            raise not_a_number(where, name, wrong[0], way_out)
+        for cell in (cell for cell, number in parsed.items() if number is None):
+            raise not_a_number(self.place(words.first_row(cell)), name, cell, way_out)
         return np.array([parsed.get(value, np.nan) for value in words.values], float)[words.codes]
 
-    def numbers_of(self, names: Sequence[str]) -> NDArray[np.float64]:
+    def numbers_of(self, names: Sequence[str]) -> Floats:
         """Any columns as numbers, one to a row, from one pass over the store."""
-        return columns_of(self._store_of(names), range(len(names))).astype(np.float64, copy=False)
+        return columns_of(self.store_of(names), range(len(names))).astype(np.float64, copy=False)
 
     def measured(self, skipped: Collection[str]) -> tuple[list[str], Store]:
         """All other columns that hold numbers, in the store or as text, and their values."""
@@ -199,13 +193,16 @@ class Source:
             if name not in skipped
             if name in self.position or ((own := self.text[name]) and mostly_numeric(own.counts))
         ]
-        return names, self._store_of(names)
+        return names, self.store_of(names)
 
-    def _store_of(self, names: Sequence[str]) -> Store:
-        in_text = [name for name in names if name not in self.position]
+    def store_of(self, names: Sequence[str], way_out: str = "") -> Store:
+        """Any columns as numbers. ``way_out`` ends the error about a cell that is none."""
+        in_text = {n: self.numbers(n, way_out) for n in names if n not in self.position}
         position = self.position | {name: k for k, name in enumerate(in_text, len(self.numeric))}
-        parts = [self.store, *(Sliced(self.numbers(name)[:, None]) for name in in_text)]
-        return select(Beside(parts) if in_text else self.store, [position[n] for n in names])
+        store = self.store
+        if in_text:
+            store = Beside([store, Sliced(np.column_stack(list(in_text.values())))])
+        return select(store, [position[name] for name in names])
 
 
 def comma_separated(names: Iterable[str], is_whole: Callable[[str], object]) -> list[str]:

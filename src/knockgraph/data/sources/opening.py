@@ -1,4 +1,4 @@
-"""A table as a source: a DataFrame is read where it is, and a file is put aside in blocks."""
+"""An input as a source. A DataFrame or a matrix is read where it is, and text is put aside."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -6,13 +6,49 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from knockgraph._runtime.errors import InputError
+from knockgraph.data.sources.features import with_features
 from knockgraph.data.sources.source import Request, Source, check_size, distinct_names
-from knockgraph.data.storage import FrameColumns, Scratch, Stacked
+from knockgraph.data.storage import FrameColumns, Scratch, Stacked, store_of
 from knockgraph.data.words import MOST_WORDS, Words
+from knockgraph.io.matrices.annotated import Annotated
 from knockgraph.io.tables.blocks import Stream
-from knockgraph.io.tables.cells import Decimal, find_decimal
-from knockgraph.io.tables.headings import names_genes, names_identifier
+from knockgraph.io.tables.cells import Decimal, as_text, find_decimal
+from knockgraph.io.tables.headings import names_genes, names_identifier, names_labels
 from knockgraph.io.tables.reading import frame_headings
+
+
+def matrix_source(matrix: Annotated, request: Request) -> Source:
+    name, var = matrix.name, matrix.var
+    check_size(name, *matrix.shape)
+    if (len(matrix.obs), len(var)) != matrix.shape or not len(var):
+        raise InputError(f"{name} is damaged: obs and var do not fit the matrix. Write it again.")
+    obs = {as_text(column): cells for column, cells in matrix.obs.items()}
+    row_names = as_text(matrix.obs.index.name) or "index"
+    obs.setdefault(row_names, matrix.obs.index.to_series())
+
+    def words(column: str) -> Words | None:
+        may_be_labels = request.targets is None and (names_labels(column) or column == "gene")
+        if request.asks_for(column) or may_be_labels or (request.row_names and column == row_names):
+            return Words.of(obs[column])
+        return None if request.ignores(column) or column == row_names else Words.if_few(obs[column])
+
+    source = Source(
+        name=name,
+        store=store_of(matrix),
+        text={column: words(column) for column in obs},
+        place=lambda row: f"{name}, row {row + 1}",
+        notes=matrix.notes,
+        scale=matrix.scale,
+        row_names=row_names,
+        layers=matrix.layers,
+    )
+    details = {
+        as_text(key): Words.of(cells).cells()
+        for key, cells in var.items()
+        if cells.dtype.kind == "O" or "entrez" in as_text(key).casefold()
+    }
+    return with_features(source, Words.of(var.index).cells(), details)
 
 
 def frame_source(name: str, frame: pd.DataFrame, request: Request) -> Source:
