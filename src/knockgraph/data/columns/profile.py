@@ -47,8 +47,8 @@ class Numbers:
 
 @np.errstate(all="ignore")
 def profile(store: Store) -> Profile:
-    seen = np.zeros(store.shape[1], _RECORD).view(np.recarray)
-    seen.present, seen.low, seen.high, seen.whole = store.shape[0], np.inf, -np.inf, True
+    seen: Profile = np.zeros(store.shape[1], _RECORD).view(np.recarray)
+    seen["present"], seen["low"], seen["high"], seen["whole"] = store.shape[0], np.inf, -np.inf, 1
     random = np.random.default_rng(0)
     for block in pieces(store) if len(seen) else ():
         add = _add_sparse if sparse.issparse(block) else _add_dense

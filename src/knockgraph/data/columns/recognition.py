@@ -18,6 +18,7 @@ from knockgraph.data.columns.states import (
     is_ranked,
     with_flags_as_digits,
 )
+from knockgraph.data.dataset import rows_of
 from knockgraph.data.sources.source import MAX_VARIABLES, Source, distinct_names
 from knockgraph.data.words import Words
 from knockgraph.io.matrices.features import GUIDES, TAGS
@@ -66,7 +67,7 @@ def choose_columns(
         source = with_flags_as_digits(source, listed)
     worded = find_words(source, listed, roles.discrete)
     numeric = [name for name in listed if name not in worded]
-    store = source.store_of(numeric, _WAY_OUT)
+    store = rows_of(source.store_of(numeric, _WAY_OUT)).store  # so a small table is read just once
     numbers = Numbers(numeric, store, profile(store))
     _check_finite(source, numbers)
     left_out |= _by_content(source, numbers, forced)
@@ -85,14 +86,14 @@ def choose_columns(
         )
     names, repeated, notes = _variable_names(source, kept, targets)
     name_of = dict(zip(kept, names, strict=True))
-    taken = {*kept, *others}
+    renamed = [name_of[heading] for heading in numbers.names]
     spare = [*source.text, *(name for name, reason in left_out.items() if reason in _DESIGN)]
     return Columns(
         headings=dict(zip(names, kept, strict=True)),
-        numbers=replace(numbers, names=[name_of[heading] for heading in numbers.names]),
+        numbers=numbers if names == kept else replace(numbers, names=renamed),
         worded={name_of[heading]: worded[heading] for heading in worded if heading in name_of},
         repeated=repeated,
-        spare=[name for name in spare if name not in taken],
+        spare=[name for name in spare if name not in name_of and name not in others],
         notes=(*notes, *_left_out_notes(left_out)),
     )
 
@@ -178,7 +179,7 @@ def _stray_words(worded: dict[str, Words], seen: Profile, roles: Roles) -> dict[
         if different > MOST_LEVELS or (unranked and hardly_repeats):
             left_out[name] = "identifiers"
     states = [name for name in worded if name not in left_out]
-    measured = 0 if roles.discrete is True else int((~find_levels(seen, 0)).sum())
+    measured = 0 if roles.discrete is True or not states else int((~find_levels(seen, 0)).sum())
     for name in states:
         is_constant = len(worded[name].counts) == 1 and len(states) <= measured
         if is_constant or is_minority(len(states), len(states) + measured):

@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 
 from knockgraph._runtime.errors import listing
 from knockgraph._runtime.running import one_blas_thread
+from knockgraph._runtime.wording import series
 from knockgraph.data.columns.profile import Numbers, Profile
 from knockgraph.data.dataset import Dataset, noted, target_names
 from knockgraph.data.groupings import Codes
@@ -67,9 +68,9 @@ def with_redundant(data: Dataset, numbers: Numbers) -> Dataset:
 
     copies = [k for k in range(len(ranked)) if original[k] != k]
     inert = [ranked[k] for k in copies]
-    pairs = [f"{ranked[k]!r} repeats {ranked[original[k]]!r}" for k in copies[:10]]
-    more = f", and {len(copies) - 10} more" if len(copies) > 10 else ""
-    notes = [f"Duplicated columns, left isolated: {', '.join(pairs)}{more}."] if copies else []
+    pairs = [f"{ranked[k]!r} repeats {ranked[original[k]]!r}" for k in copies]
+    notes = [f"Duplicated columns, left isolated: {series(pairs, 10)}."] if copies else []
+
     tied = set(compress(data.variables, data.on_scale) if data.tie else chain(*data.shares))
     for total, members in relations:
         parts = listing((ranked[rest[k]] for k in members if k != total), 10)

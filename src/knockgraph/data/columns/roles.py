@@ -47,6 +47,7 @@ class Roles:
 
     @classmethod
     def given(cls, targets: object, discrete: Any, *lists: OneOrMany | None) -> "Roles":
+        """From the options of ``read``. The ``lists`` are the fields from ``ignore`` on."""
         if targets is not None and not np.isscalar(targets):
             raise InputError("targets must be the name of one column. Add the labels to the table.")
         if discrete is not None:

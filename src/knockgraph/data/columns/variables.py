@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from knockgraph._runtime.errors import listing
+from knockgraph._runtime.wording import series
 from knockgraph.data.columns.profile import Numbers
 from knockgraph.data.columns.recognition import Columns
 from knockgraph.data.columns.redundancy import with_redundant
@@ -45,7 +46,7 @@ def make_dataset(
     states = {name: coded[name].states for name in names if name in coded}
 
     continuous = numbers.only(~is_levels)
-    store, scaled = continuous.store, _on_one_scale(continuous, roles.keep)
+    store, scaled = continuous.store, _on_one_scale(continuous, set(roles.keep))
     if coded:
         store = Beside([store, Sliced(np.array([column.codes for column in coded.values()]).T)])
         position = {name: k for k, name in enumerate([*continuous.names, *coded])}
@@ -92,11 +93,9 @@ def _name_notes(names: Sequence[str], repeated: dict[str, list[str]]) -> Iterato
             f"{repeated[recurring[0]][0]!r}: {listing(recurring)}."
         )
     serial = is_minority(sum(map(str.isdigit, names)), len(names))
-    dates = {name: gene for name in names if (gene := gene_behind_date(name, serial=serial))}
-    if dates:
-        pairs = [f"{name!r} ({gene}?)" for name, gene in list(dates.items())[:30]]
+    if pairs := [f"{n!r} ({gene}?)" for n in names if (gene := gene_behind_date(n, serial=serial))]:
         yield (
-            f"These look like gene names that Excel turned into dates: {', '.join(pairs)}. "
+            f"These look like gene names that Excel turned into dates: {series(pairs, 30)}. "
             "They were kept as they are, so they match no label or graph that has the true name."
         )
 

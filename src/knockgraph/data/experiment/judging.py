@@ -106,9 +106,7 @@ class ColumnJudge:
     def judge(
         self, columns: Mapping[str, Words], batches: Sequence[Codes], subject: Words | None
     ) -> tuple[list[str], list[str]]:
-        """Of the columns that have no part yet: those to adjust for, and the cell states whose mix
-        the perturbations change. Others that matter are asked about.
-        """
+        """The columns to adjust for, and the cell states to test. Unclear ones raise an error."""
         adjusted: list[str] = []
         states, unclear, amounts = [], [], []
         wells = None if subject is None else crossed(self._groups, subject.codes)

@@ -31,14 +31,14 @@ def with_design(
     data: Dataset, source: Source, roles: Roles, spare: Iterable[str], controls_are_stated: bool
 ) -> Dataset:
     """Use the columns that the user names, and judge the ``spare`` ones by what they do."""
-    columns = _repeating(source, spare)
+    columns = _grouping_columns(source, spare)
     donors = tuple(filter(names_individual, roles.covariates))
     roles = replace(roles, batch=roles.batch + donors)
     is_experiment = not data.is_control.all()
     data, amounts = _with_levels(data, source, roles, columns if is_experiment else {})
     columns = {n: words for n, words in columns.items() if n not in {a.column for a in amounts}}
     named = {name: read_levels(source, name) for name in roles.batch}
-    headed = {
+    found = {
         name: words
         for name, words in columns.items()
         if not named and (names_batch(name) or (source.by_file and name == FILE_COLUMN))
@@ -48,28 +48,25 @@ def with_design(
 
     panel, states = Panel(data), list[str]()
     if data.continuous.any() and not controls_are_stated:
-        strata = filter(None, (levels.baselines(data, each) for each in amounts))
-        known = [*contexts, *strata, *named.values(), *headed.values()]
+        known = [*contexts, *(levels.baselines(data, amounts) | named | found).values()]
         data = with_matching_controls(data, panel, [words.codes for words in known])
-    times = {each.column: found for each in amounts if (found := levels.baselines(data, each))}
-    subject_name = ", ".join(roles.subject)
+    times, subject_name = levels.baselines(data, amounts), ", ".join(roles.subject)
     if data.continuous.any() and is_experiment and (columns or named or subject):
         judge = ColumnJudge(data, panel, [words.codes for words in (*contexts, *times.values())])
         # Times that the user pools as batches are no replicates: a response grows between them.
-        units = {
-            n: w for n, w in named.items() if not find_amounts(source, {n: w}, "time")
-        } | columns
-        if subject is None and (chosen := judge.choose_subject(units, named | headed)):
+        units = {n: w for n, w in named.items() if not find_amounts(source, {n: w}, "time")}
+        units |= columns
+        if subject is None and (chosen := judge.choose_subject(units, named | found)):
             subject_name, subject = chosen, units[chosen]
         if subject is not None:
             data = _with_subject(data, subject_name, subject, judge.guides_share_wells(subject))
             if judge.is_crossed(subject) and subject_name not in named:
-                headed[subject_name] = subject
-        others = {n: w for n, w in columns.items() if n not in headed and n != subject_name}
-        batches, states = judge.judge(others, [w.codes for w in (named | headed).values()], subject)
-        headed |= {name: columns[name] for name in batches}
+                found[subject_name] = subject
+        others = {n: w for n, w in columns.items() if n not in found and n != subject_name}
+        batches, states = judge.judge(others, [w.codes for w in (named | found).values()], subject)
+        found |= {name: columns[name] for name in batches}
         if subject is not None:
-            named, headed = (_beside(subject, each, judge) for each in (named, headed))
+            named, found = (_adjustable(subject, each, judge) for each in (named, found))
     elif subject is not None:
         data = _with_subject(data, subject_name, subject, drop_guides=False)
     if states := [name for name in states if len(columns[name].values) <= _MOST_CATEGORIES]:
@@ -78,10 +75,10 @@ def with_design(
     data = replace(data, phenotypes=_read_phenotypes(source, [*roles.phenotypes, *states]))
     if written := source.text.get(levels.AS_WRITTEN):
         data = levels.with_written_labels(data, written)
-    return with_covariates(data, source, roles, contexts, times, named, headed)
+    return with_covariates(data, source, roles, contexts, times, named, found)
 
 
-def _repeating(source: Source, names: Iterable[str]) -> dict[str, Words]:
+def _grouping_columns(source: Source, names: Iterable[str]) -> dict[str, Words]:
     """The columns that divide the rows into groups. A small table's donors may occur just once."""
     columns = {name: source.words(name) for name in names if not source.was_dropped(name)}
     return {
@@ -128,8 +125,8 @@ def _with_subject(data: Dataset, name: str, subject: Words, drop_guides: bool) -
     return noted(data, note, subjects=tuple(subject.values), subject_of_row=subject.codes)
 
 
-def _beside(subject: Words, batches: dict[str, Words], judge: ColumnJudge) -> dict[str, Words]:
-    """The batches to adjust for. Subjects within conditions are not, as they show the error."""
+def _adjustable(subject: Words, batches: dict[str, Words], judge: ColumnJudge) -> dict[str, Words]:
+    """Without nested subjects: their differences are the error, and must not be subtracted."""
     return {
         name: words
         for name, words in batches.items()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -105,16 +105,16 @@ def with_amounts(data: Dataset, amounts: Amounts, axis: Axis) -> Dataset:
     return noted(_relabelled(data, amounts.codes, make), note)
 
 
-def baselines(data: Dataset, amounts: Amounts) -> Words | None:
-    """For each row, the nearest level that has controls. None if they all share one."""
-    values = np.array(amounts.values)
-    controlled = np.unique(amounts.codes[data.is_control])
-    if len(controlled) < 2:
-        return None
-    distance = np.nan_to_num(np.abs(values[:, None] - values[controlled]), nan=np.inf)
-    distance[controlled, np.arange(len(controlled))] = 0
-    nearest = distance.argmin(axis=1).astype(np.int32)
-    return Words([amounts.words[k] for k in controlled], nearest[amounts.codes])
+def baselines(data: Dataset, columns: Iterable[Amounts]) -> dict[str, Words]:
+    """For each column in which several levels have controls, the nearest such to each row."""
+    found = {}
+    for column, values, words, codes in columns:
+        if len(controlled := np.unique(codes[data.is_control])) > 1:
+            distance = np.abs(np.subtract.outer(values, np.take(values, controlled)))
+            distance[controlled, np.arange(len(controlled))] = 0
+            nearest = np.nan_to_num(distance, nan=np.inf).argmin(axis=1).astype(np.int32)
+            found[column] = Words([words[k] for k in controlled], nearest[codes])
+    return found
 
 
 def with_direction_column(data: Dataset, columns: Mapping[str, Words]) -> Dataset:

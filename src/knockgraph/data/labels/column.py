@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knockgraph._runtime.errors import InputError, listing
+from knockgraph._runtime.wording import series
 from knockgraph.data.columns.roles import Roles, settle_labels
 from knockgraph.data.controls import is_blank, is_control, is_uncalled
 from knockgraph.data.dataset import Kind
@@ -99,7 +100,7 @@ def find_guides(
 def read_labels(
     source: Source, calls: Calls | None, options: LabelOptions
 ) -> tuple[Source, Labels]:
-    """The rows of which it is known what was done to them, and their labels."""
+    """The rows that are assigned to a perturbation or a control, and their labels."""
     names = _possible_variables(source)
     if options.column is not None:
         labels = _from_column(source, options.column, calls, names, options)
@@ -140,11 +141,11 @@ def _from_column(
     if options.pattern is not None:
         labels, note = apply_pattern(labels, options.pattern, names)
         notes.append(note)
+    labels = labels.map(without_point)
     if numbered:
         counted = [name for name in source.columns if name not in (column, "column 1", "index")]
         labels, note = _by_column_number(labels, counted, source)
         notes.append(note)
-    labels = labels.map(without_point)
     if calls is None:
         return Labels(labels, tuple(notes))
     calls = guide_targets.numbered_within_targets(calls, labels)
@@ -198,7 +199,6 @@ def _from_guides(calls: Calls, names: Names, options: LabelOptions) -> Labels:
 
 def _by_column_number(labels: Words, columns: Sequence[str], source: Source) -> tuple[Words, str]:
     """Labels that count the columns from 1, with 0 for no perturbation."""
-    labels = labels.map(without_point)
     named = {"0": "control", "": "", **{str(k): name for k, name in enumerate(columns, 1)}}
     for label in sorted(labels.counts.keys() - named.keys()):
         raise InputError(
@@ -206,5 +206,5 @@ def _by_column_number(labels: Words, columns: Sequence[str], source: Source) -> 
             f"(1 to {len(columns)}), or 0 for none."
         )
     pairs = [f"{label} is {named[label]!r}" for label in named if label in labels.counts]
-    note = f"The labels are column numbers: {', '.join(pairs[:12])}{' ...' * (len(pairs) > 12)}."
+    note = f"The labels are column numbers: {series(pairs, 12)}."
     return labels.map(lambda label: named.get(label, label)), note

@@ -59,10 +59,10 @@ def find_conditions(
     """Labels that differ only in spelling, or in the order of their targets, make one condition."""
     words, names, design = labels.words, Names(columns.headings, columns.repeated), options.design
     _check_size(source, words.counts)
-    written = [
-        label for label in words.counts if not (design and label_key(label) in options.planned)
-    ]
-    written += design.text(design_headings(design, options.column)[1]) if design else []
+    written = list(words.counts)
+    if design:
+        written = [label for label in written if label_key(label) not in options.planned]
+        written += design.text(design_headings(design, options.column)[1])
     aliases = {
         name: (heading, *source.aliases.get(heading, ()))
         for name, heading in columns.headings.items()
@@ -124,13 +124,12 @@ def conditions_of(
 
 
 def _check_size(source: Source, labels: Collection[str]) -> None:
-    if len(labels) > MAX_TARGETS:
-        count = len({part for label in labels for part in JOINS.split(label)})
-        if count > MAX_TARGETS:
-            raise InputError(
-                f"{source.name} has {count:,} different labels, past the limit of "
-                f"{MAX_TARGETS:,}. Is that the column of perturbations?"
-            )
+    parts = (part for label in labels for part in JOINS.split(label))
+    if len(labels) > MAX_TARGETS and (count := len(set(parts))) > MAX_TARGETS:
+        raise InputError(
+            f"{source.name} has {count:,} different labels, past the limit of {MAX_TARGETS:,}. Is "
+            "that the column of perturbations?"
+        )
 
 
 def _all_targets(conditions: Sequence[Condition]) -> tuple[Target, ...]:
@@ -162,9 +161,8 @@ class _LabelReader:
         for condition in self._design.conditions:
             self._alike.setdefault(label_key(condition.label), []).append(condition)
         self._of_guides = of_guides
-        self._parts = (
-            PLUS.split if of_guides else Splitter(counts, self._is_known, names.variables).parts
-        )
+        splitter = None if of_guides else Splitter(counts, self._is_known, names.variables)
+        self._parts = splitter.parts if splitter else PLUS.split
         self._meaning = cache(self._read_part)
         parts = {part for label in counts for part in self._parts(label)}
         self._seen = {*self._spelling, *map(self._key, parts)}
@@ -194,10 +192,10 @@ class _LabelReader:
             key = "" if is_blank(label) else re.sub(r"\d", "", heading(parts[0])) or label
             spelt = parts[0] if self._of_guides else self._spelling[self._key(label)]
             return self._merged.setdefault(key, Condition(spelt if key else "unlabelled"))
-        if (aims := _all_targets(found)) not in self._merged:
+        if (targets := _all_targets(found)) not in self._merged:
             spelt = "+".join(dict.fromkeys(meaning.label for meaning in found))
-            self._merged[aims] = Condition(spelt, aims)
-        return self._merged[aims]
+            self._merged[targets] = Condition(spelt, targets)
+        return self._merged[targets]
 
     def check_planned(self, design: str, place: Callable[[str], str]) -> Iterator[str]:
         """A label that the design lacks must be a control, or name measured targets."""
@@ -226,7 +224,7 @@ class _LabelReader:
         return key in self._controls or key in self._alike or self._names.is_known(name)
 
     def _planned(self, label: str) -> Condition | None:
-        """The design's condition of that label, with the targets of its stray spellings."""
+        """The design's condition of that label, with the targets of its other spellings too."""
         alike = self._alike.get(self._key(label), [])
         if any(c.targets for c in alike) and self._key(label) in self._controls - {"wt1"}:
             raise InputError(f"controls names {label!r}, but the design gives it a target.")

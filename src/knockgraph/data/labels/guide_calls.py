@@ -69,8 +69,8 @@ def calls_in_column(source: Source, column: str) -> Calls:
 
 
 def calls_in_matrix(source: Source, columns: list[str]) -> Calls:
-    counts = _counts(source, columns)
-    return Calls(columns, call_guides(counts), source.guide_targets, _COUNTED + source.name)
+    carried = call_guides(_counts(source, columns))
+    return Calls(columns, carried, source.guide_targets, _COUNTED + source.name)
 
 
 def calls_in_files(source: Source, given: Any, guides: Any) -> Calls:
@@ -183,15 +183,13 @@ def _read_calls(file: Any, known: set[str]) -> tuple[list[str], Calls]:
     table = with_flags_as_digits(table, text)
     columns, worded = _cell_columns(table, file), find_words(table, text, discrete=False)
     numeric = [*table.numeric, *(name for name in text if name not in worded)]
-    counted = guide_features(table) or [
-        n for n in numeric if table.all_genes or not names_annotation(n)
-    ]
+    features = (name for name in numeric if table.all_genes or not names_annotation(name))
+    counted = guide_features(table) or list(features)
     column = next((name for name in table.text if names_guides(name) and table.text[name]), None)
     if 2 * len(known.intersection(counted)) > len(counted) and (column or columns):
         names = table.words(column).cells() if column else next(iter(columns.values()))
-        return counted, Calls(
-            names, call_guides(_counts(table, counted).T), {}, _COUNTED + table.name
-        )
+        carried = call_guides(_counts(table, counted).T)  # the cells are the columns
+        return counted, Calls(names, carried, {}, _COUNTED + table.name)
     if not columns or not (column or counted):
         raise InputError(
             f"guides: {table.name} has the columns {listing(table.columns)}. Give it a column "

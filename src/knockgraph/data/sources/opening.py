@@ -87,8 +87,9 @@ def frame_source(name: str, frame: pd.DataFrame, request: Request) -> Source:
 
 def _has_boxed_numbers(frame: pd.DataFrame) -> bool:
     """Whether many columns hold numbers as Python objects, as they do after a transposition."""
-    first = frame.iloc[0].to_numpy()[(frame.dtypes == np.dtype(object)).to_numpy()]
-    return sum(isinstance(cell, float | int) for cell in first) > frame.shape[1] / 2
+    boxed, half = (frame.dtypes == np.dtype(object)).to_numpy(), frame.shape[1] / 2
+    first = frame.iloc[0].to_numpy()[boxed] if boxed.sum() > half else ()
+    return sum(isinstance(cell, float | int) for cell in first) > half
 
 
 def _row_names(text: dict[str, Words | None]) -> str | None:
