@@ -9,7 +9,7 @@ from scipy import sparse
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.groupings import Codes, one_hot
-from knockgraph.data.storage import Matrix, dense, with_entries
+from knockgraph.data.storage import Matrix, dense, with_values
 
 Floats = NDArray[np.float64]
 
@@ -71,12 +71,12 @@ def _block_sums(task: tuple[Codes, Matrix]) -> tuple[Codes, Moments]:
         values = block - origin
     missing = np.isnan(values)
     values[missing] = 0
-    present, sums = sum_by(labels, with_entries(block, values))
+    present, sums = sum_by(labels, with_values(block, values))
     counts = np.bincount(labels)[present, None].astype(float)
     if missing.any():
-        counts = counts - sum_by(labels, with_entries(block, missing))[1]
+        counts = counts - sum_by(labels, with_values(block, missing))[1]
     means = sums / np.maximum(counts, 1)
-    squares = sum_by(labels, with_entries(block, values**2))[1] - sums * means
+    squares = sum_by(labels, with_values(block, values**2))[1] - sums * means
     return present, Moments(counts, means + origin, np.maximum(squares, 0))
 
 

@@ -24,8 +24,10 @@ def add_to_profile(
                 seen.total += value
                 seen.squares += value * value
                 seen.fingerprint += value * weight
-                seen.whole &= value == np.floor(value)
-                seen.low = min(seen.low, value)
+                if value != np.floor(value):
+                    seen.whole = False
+                if value < seen.low:
+                    seen.low = value
                 if value >= seen.high:
                     seen.at_high = seen.at_high + 1 if value == seen.high else 1
                     seen.high = value

@@ -69,7 +69,8 @@ def by_column(block: Matrix, values: NDArray[Any]) -> NDArray[Any]:
     return values[block.indices] if sparse.issparse(block) else values
 
 
-def with_entries(block: Matrix, values: NDArray[Any]) -> Matrix:
+def with_values(block: Matrix, values: NDArray[Any]) -> Matrix:
+    """A block whose `entries` hold other values."""
     if not sparse.issparse(block):
         return values
     return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
@@ -183,6 +184,12 @@ def select(store: Store, columns: Sequence[int] | NDArray[np.integer]) -> Store:
     if isinstance(store, FrameColumns):
         return FrameColumns(store.frame, [store.columns[k] for k in chosen])
     return _Selected(store, chosen)
+
+
+def held_if_small(store: Store) -> Store:
+    """A store that makes one block is read now, and not each time that its rows are needed."""
+    rows, columns = store.shape
+    return Sliced(store.read(0, rows)) if rows * columns <= BLOCK_VALUES else store
 
 
 class Scratch:

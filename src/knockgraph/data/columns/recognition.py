@@ -18,8 +18,8 @@ from knockgraph.data.columns.states import (
     is_ranked,
     with_flags_as_digits,
 )
-from knockgraph.data.dataset import rows_of
 from knockgraph.data.sources.source import MAX_VARIABLES, Source, distinct_names
+from knockgraph.data.storage import held_if_small
 from knockgraph.data.words import Words
 from knockgraph.io.matrices.features import GUIDES, TAGS
 from knockgraph.io.tables import headings
@@ -67,7 +67,7 @@ def choose_columns(
         source = with_flags_as_digits(source, listed)
     worded = find_words(source, listed, roles.discrete)
     numeric = [name for name in listed if name not in worded]
-    store = rows_of(source.store_of(numeric, _WAY_OUT)).store  # so a small table is read just once
+    store = held_if_small(source.store_of(numeric, _WAY_OUT))
     numbers = Numbers(numeric, store, profile(store))
     _check_finite(source, numbers)
     left_out |= _by_content(source, numbers, forced)

@@ -15,7 +15,7 @@ from knockgraph.data.columns.profile import Numbers, Profile
 from knockgraph.data.dataset import Dataset, noted, target_names
 from knockgraph.data.groupings import Codes
 from knockgraph.data.moments import Floats
-from knockgraph.data.storage import Sliced, Store, by_column, dense, entries, pieces, with_entries
+from knockgraph.data.storage import Sliced, Store, by_column, dense, entries, pieces, with_values
 
 # The share of variance that rounding to five digits can leave unexplained.
 _EXACT = 1e-8
@@ -108,7 +108,7 @@ def _sketch(store: Store, profile: Profile, all_rows: int) -> Floats:
             mixer = sparse.csr_array((weights, places), (mixtures, len(own)))
         if incomplete:
             values, means = entries(block), by_column(block, profile.average)
-            block = with_entries(block, np.where(np.isnan(values), means, values))
+            block = with_values(block, np.where(np.isnan(values), means, values))
         sketch += dense(mixer @ block)
         ones += mixer.sum(axis=1)
         start += len(own)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.controls import control_kind, is_blank, is_control, is_uncalled, may_be_gene
@@ -27,12 +28,16 @@ class Names:
         for name, copies in (repeated or {}).items():
             if kept := [copy for copy in copies if copy in self._exact]:
                 self._exact[name] = kept
-        self._folded: dict[str, list[str]] = {}
-        for name in self._exact:
-            self._folded.setdefault(label_key(name), []).append(name)
         self._matched: dict[str, str] = {}
         self._other_controls: set[str] = set()
         self.is_other = case_rule(self.variables)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for name in self._exact:
+            folded.setdefault(label_key(name), []).append(name)
+        return folded
 
     def match(
         self,

@@ -22,7 +22,7 @@ from knockgraph.data.dataset import Dataset
 from knockgraph.data.groupings import Codes, Marks, crossed
 from knockgraph.data.moments import Floats, centred_within, column_means, typical_correlation
 from knockgraph.data.preparation.groups import group_of_rows, groups_of_conditions, is_combinatorial
-from knockgraph.data.storage import Matrix, Store, dense, entries, with_entries
+from knockgraph.data.storage import Matrix, Store, dense, entries, with_values
 from knockgraph.data.subsets import sample_of, sampled_rows
 
 FEWEST_GENES = 8
@@ -65,8 +65,8 @@ class Depth:
         totals = block @ self.weights
         if np.isnan(totals).any():
             values = entries(block)
-            unseen = with_entries(block, np.isnan(values)) @ (self.weights * self.means[:, None])
-            seen = with_entries(block, np.nan_to_num(values)) @ self.weights
+            unseen = with_values(block, np.isnan(values)) @ (self.weights * self.means[:, None])
+            seen = with_values(block, np.nan_to_num(values)) @ self.weights
             totals = seen / np.maximum(1 - unseen, 1e-9)
         return np.where(self.measured, totals, 1)
 
@@ -161,10 +161,11 @@ def typical(log_ratios: Floats, variances: Floats) -> Floats:
         # any density estimate, the window narrows with the fifth root of the entries.
         spread = np.maximum(1, quantile((ratios - centre) ** 2 * precision, 1 / 3) / 0.43**2)
         width = spread * (2 * np.maximum(sizes, 1) ** -0.2) ** 2
+        decay = -0.5 * precision / width
         for _ in range(4):
-            weights = precision * np.exp(-0.5 * (ratios - centre) ** 2 * precision / width)
-            total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
-            centre += (weights * (ratios - centre)).sum(axis=1, keepdims=True) / total
+            weights = np.exp((away := ratios - centre) ** 2 * decay) * precision
+            total = np.maximum(weights.sum(axis=1), 1e-300)
+            centre += (np.einsum("rg,rg->r", weights, away) / total)[:, None]
     return np.where(sizes > 2, centre, 0)[:, 0]
 
 
@@ -202,7 +203,7 @@ def _fit(sample: Floats, strata: Codes, assays: Columns, measured: Marks, counte
         best = best[own[best] & (means[best] > 0)]
         if len(best) < 3:
             continue
-        found = _dispersion(sample[:, best] / means[best], strata, counted / means[best])
+        found = _dispersion(sample.take(best, axis=1) / means[best], strata, counted / means[best])
         dispersion[own] = np.median(found)
         dispersion[best] = found
         # A gene's estimate of depth is count / mean, and its variance 1 / mean + dispersion.
@@ -215,15 +216,15 @@ def _fit(sample: Floats, strata: Codes, assays: Columns, measured: Marks, counte
 def _dispersion(relative: Floats, strata: Codes, counting: Floats) -> Floats:
     """Of genes that have been divided by their means, and whose ``counting`` variance is known."""
     size = relative.shape[1]
-    relative = np.nan_to_num(relative, nan=1)
-    rough = np.average(relative, axis=1, weights=1 / (1 + counting))
+    relative[np.isnan(relative)] = 1
+    rough = relative @ (1 / (1 + counting)) / np.sum(1 / (1 + counting))
     kept = rough > 0
     divided = relative[kept] / rough[kept, None]
     if not counting.any():  # shares, whose logarithms follow the formula below exactly
         divided = np.log(divided + 0.01)
         divided -= divided.mean(axis=1, keepdims=True)
     residuals, freedom = centred_within(divided, strata[kept])
-    squares = np.average(residuals**2, axis=0, weights=rough[kept]) * len(residuals)
+    squares = np.einsum("r,rg,rg->g", rough[kept] / rough[kept].mean(), residuals, residuals)
     variance = squares / max(freedom, 1)
     # Dividing by the rough depth has mixed a part of every gene's variance into each.
     variance = (variance - variance.mean() / (size - 1)) * size / (size - 2)

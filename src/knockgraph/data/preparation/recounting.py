@@ -13,7 +13,7 @@ from scipy import sparse
 from knockgraph.data.dataset import Dataset, noted, transformed
 from knockgraph.data.moments import Floats
 from knockgraph.data.preparation.depth import FEWEST_GENES
-from knockgraph.data.storage import Matrix, dense, entries, row_of_entries, with_entries
+from knockgraph.data.storage import Matrix, dense, entries, row_of_entries, with_values
 from knockgraph.data.subsets import sample_of
 
 _JUDGED_ROWS = 200
@@ -56,9 +56,9 @@ def _recount(
 ) -> Matrix:
     values = entries(block if sparse.issparse(block) else dense(block))
     linear = values if rate is None else np.expm1(values * rate)
-    units = unit(with_entries(block, linear))
+    units = unit(with_values(block, linear))
     units[~np.isfinite(units)] = 1
-    return with_entries(block, linear / units[row_of_entries(block)])
+    return with_values(block, linear / units[row_of_entries(block)])
 
 
 def _one(linear: Matrix) -> Floats:

@@ -68,7 +68,7 @@ def _rescale(
     if how != "none":
         log = np.log if how == "log" else np.log1p
         log(values, out=values, where=True if on_scale.all() else by_column(block, on_scale))
-    return storage.with_entries(block, values)
+    return storage.with_values(block, values)
 
 
 def _unlogged(tie: Tie, rows: slice, block: Matrix) -> Floats:

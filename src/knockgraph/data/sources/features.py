@@ -51,7 +51,8 @@ def with_features(source: Source, names: list[str], details: dict[str, list[str]
         aliases={
             gene: own
             for gene, *others in zip(genes, *listed.values(), strict=True)
-            if assay_of.get(gene, GENES) == GENES
+            if others
+            and assay_of.get(gene, GENES) == GENES
             and (own := tuple(name for name in others if name != gene and not is_missing(name)))
         },
         assays=assay_of,

@@ -13,7 +13,7 @@ from knockgraph.data.storage import FrameColumns, Scratch, Stacked, store_of
 from knockgraph.data.words import MOST_WORDS, Words
 from knockgraph.io.matrices.annotated import Annotated
 from knockgraph.io.tables.blocks import Stream
-from knockgraph.io.tables.cells import Decimal, as_text, find_decimal
+from knockgraph.io.tables.cells import Decimal, as_text, clean, find_decimal
 from knockgraph.io.tables.headings import names_genes, names_identifier, names_labels
 from knockgraph.io.tables.reading import frame_headings
 
@@ -48,7 +48,7 @@ def matrix_source(matrix: Annotated, request: Request) -> Source:
         for key, cells in var.items()
         if cells.dtype.kind == "O" or "entrez" in as_text(key).casefold()
     }
-    return with_features(source, Words.of(var.index).cells(), details)
+    return with_features(source, [clean(as_text(gene)) for gene in var.index.tolist()], details)
 
 
 def frame_source(name: str, frame: pd.DataFrame, request: Request) -> Source:
