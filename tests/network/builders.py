@@ -13,7 +13,6 @@ from knockgraph.network.evidence import tables
 from knockgraph.network.evidence.experiments import Experiments
 from knockgraph.network.fitting import edges
 from knockgraph.network.model.causal_model import FamilyModel
-from knockgraph.network.model.ensemble import Ensemble
 from knockgraph.network.model.scale import Scale
 from knockgraph.network.network import Network
 from knockgraph.structure.posterior.result import Posterior
@@ -36,11 +35,11 @@ def network_of(*graphs, states=None, control=None, lowest=0.5):
     evidence = tables.Evidence(
         effects, graph, graph, doses, None, tables.perturbation_checks(effects)
     )
-    ensemble = Ensemble(families, np.arange(len(families), dtype=np.int32).reshape(-1, size))
+    choice = np.arange(len(families), dtype=np.int32).reshape(-1, size)
     scale = Scale("none", continuous, np.full(size, lowest), control + 10, control, control)
     scale = scale.stated_as("linear")
     return Network(
-        model=FamilyModel(names, states, (), scale, 0, ensemble, tuple(graphs[0]), ()),
+        model=FamilyModel(names, states, (), scale, 0, families, choice, tuple(graphs[0]), ()),
         experiments=Experiments(names, (Condition("control"),), (100,), 100, evidence),
         edges=empty_table(edges.COLUMNS),
         posterior=Posterior("exact", np.zeros((size, size)), (np.zeros((0, 2), np.int32),)),

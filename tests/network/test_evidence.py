@@ -33,6 +33,12 @@ def test_total_effects_are_direct_or_mediated_and_match_the_products_of_slopes()
         assert list(effects[column]) == pytest.approx([-3, -2.4, -1.92], abs=0.4)
 
 
+def test_total_effects_can_leave_out_what_the_network_expects():
+    evidence = learn(linear_screen(CHAIN, {"B": {"B": -3.0}})).evidence
+    whole = evidence.total_effects().drop(columns="expected")
+    pd.testing.assert_frame_equal(evidence.total_effects(expected=False), whole)
+
+
 def test_a_response_to_only_one_of_two_guides_is_listed_as_off_target():
     guides = {"A_1": {"A": -3.0}, "A_2": {"A": -3.0, "E": 2.0}}
     table = linear_screen(CHAIN, guides, genes="ABCDE")

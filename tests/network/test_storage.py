@@ -143,6 +143,21 @@ def test_files_of_the_first_version_still_open():
     assert all("<html" in report_html(network) for network in (continuous, mixed))
 
 
+@pytest.mark.parametrize("kind", ["screen", "mixed"])
+def test_a_file_of_the_third_version_is_written_again_field_for_field(kind):
+    path = FIXTURES / f"{kind}_v3.json"
+    saved, again = json.loads(path.read_bytes()), json.loads(kg.load(path).to_json())
+    assert inflated(again) == inflated(saved)
+
+
+def inflated(document):
+    """With its arrays unpacked, since zlib's builds compress the same bytes differently."""
+    for container, key in places(document):
+        with suppress(TypeError, ValueError, zlib.error):
+            container[key] = zlib.decompress(base64.b64decode(container[key]))
+    return document
+
+
 def test_saving_replaces_a_network_and_nothing_else(awkward, tmp_path):
     kg.load(SAVED[0]).save(tmp_path / "a.json")
     awkward.save(tmp_path / "a.json")

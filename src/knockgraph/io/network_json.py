@@ -1,24 +1,23 @@
-"""The layout of network.json, with its one parser and writer.
+"""The container of network.json: a versioned JSON object with tables and packed arrays in it.
 
-Every later release must still open a file of each earlier version. Large arrays are ``bytes``:
-little-endian numbers in row order, compressed by zlib, which JSON holds as base64. Their shapes
-follow from the names, so a file cannot claim a larger one. Messages leave the file's name to the
-caller.
+network/saving.py lists the fields. Large arrays are ``bytes``: little-endian numbers in row order,
+compressed by zlib, which JSON holds as base64. Their shapes follow from the names, so a file cannot
+claim a larger one. Messages leave the file's name to the caller.
 """
 
+import dataclasses
 import math
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import msgspec
 import numpy as np
 import pandas as pd
-from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec import Meta, Raw, Struct
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -29,17 +28,13 @@ from knockgraph.io.text import first_bytes, read_bytes
 FORMAT = "knockgraph-network"
 VERSION = 3
 MOST_BYTES = 2**32
-MOST_NODES = 40_000
-MOST_CONDITIONS = 1_000_000
 HALF_PRECISION_FROM = 10_000_000
 """A table of effects with more entries keeps three significant digits of each."""
 
-MOST_GRAPHS = 10_000
-
+T = TypeVar("T")
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 NotNegative = Annotated[float, Meta(ge=0)]
-Names = Annotated[tuple[str, ...], Meta(min_length=1)]
-Values = Literal["counts", "linear", "log", "log2", "log10", "unknown", "unrecorded"]
+Nodes = Annotated[tuple[str, ...], Meta(max_length=40_000)]
 Table = list[dict[str, str | bool | int | float | None]]
 
 
@@ -50,6 +45,10 @@ class Array(Struct):
     data: bytes
     scale: list[float] | None = None
 
+    def unpacked(self, *shape: int) -> NDArray[Any]:
+        array = unpack(self.data, self.kind, *shape)
+        return array if self.scale is None else array * np.array(self.scale, np.float32)
+
 
 class Sparse(Struct):
     """``positions`` are (row, column) as <i4, and ``values`` are <f8."""
@@ -57,21 +56,6 @@ class Sparse(Struct):
     count: Count
     positions: bytes
     values: bytes
-
-
-class Target(Struct):
-    name: str
-    kind: Literal["hard", "soft", "activity", "auto"] = "auto"
-    direction: Literal["down", "up"] | None = None
-    dose: float | None = None
-    time: float | None = None
-    is_drug: bool = False
-
-
-class Condition(Struct):
-    label: str
-    targets: tuple[Target, ...] = ()
-    series: str | None = None
 
 
 class Linear(Struct, tag="linear"):
@@ -92,180 +76,71 @@ class Counts(Struct, tag="table"):
 class Mixed(Struct, tag="mixed"):
     discrete_parents: tuple[Count, ...]
     configurations: list[list[Count]]
+    counts: list[NotNegative]
     regressions: list[Linear]
     pooled: Linear
-    counts: list[NotNegative]
 
 
-class Convergence(Struct):
-    chains: int
-    steps: int
-    disagreement: float | None
-    tolerance: float
-    stopped_by: Literal["agreement", "budget", "time limit"]
-    trace: tuple[tuple[int, float | None], ...]
+class Fields:
+    """A JSON object. Each value is parsed, and its type checked, when it is asked for."""
 
+    def __init__(self, content: bytes | Raw) -> None:
+        self.raw = msgspec.json.decode(content, type=dict[str, Raw])
 
-class Draws(Struct, rename={"edges_per_sample": "arrows_per_sample"}):
-    method: Literal["exact", "mcmc", "bootstrap"]
-    convergence: Convergence | None
-    notes: tuple[str, ...]
-    edges_per_sample: Annotated[list[Count], Meta(min_length=1, max_length=MOST_GRAPHS)]
-    samples: bytes
+    def has(self, name: str) -> bool:
+        """Whether it is there, and not null."""
+        return self.raw.get(name, Raw(b"null")) != Raw(b"null")
 
+    def get(self, name: str, kind: Any, default: Any = ...) -> Any:
+        """Without a ``default``, the field must be there."""
+        if name not in self.raw:
+            require(default is not ..., f"it has no field {name!r}")
+            return default
+        try:
+            return msgspec.json.decode(self.raw[name], type=kind)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"in {name!r}: {error}") from error
 
-class Posterior(Draws):
-    probabilities: Sparse
+    def part(self, name: str) -> "Fields":
+        require(self.has(name), f"it has no field {name!r}")
+        return Fields(self.raw[name])
 
+    def build(self, kind: type[T], **given: Any) -> T:
+        """A dataclass. Each field that is not ``given`` is read by its own name and type."""
+        hints, record = get_type_hints(kind), dataclasses.fields(kind)  # type: ignore[arg-type]
+        for field in record:
+            required = field.default is field.default_factory is dataclasses.MISSING
+            if field.name not in given and (required or field.name in self.raw):
+                given[field.name] = self.get(field.name, hints[field.name])
+        return kind(**given)
 
-class Families(Struct):
-    """``reported`` and each graph of ``choice`` give every variable one of ``families``."""
+    def matrix(self, name: str, *shape: int) -> sparse.csr_array:
+        saved = self.get(name, Sparse)
+        rows, columns = unpack(saved.positions, "<i4", saved.count, 2).T
+        values = unpack(saved.values, "<f8", saved.count)
+        require(np.isfinite(values).all(), "a matrix has a value that is not finite")
+        return sparse.csr_array((values, (rows, columns)), shape=shape)
 
-    families: list[Linear | Counts | Mixed]
-    reported: list[Count]
-    graphs: Annotated[int, Meta(ge=1, le=MOST_GRAPHS)]
-    choice: bytes
+    def table(
+        self, name: str, kinds: Mapping[str, Any], **allowed: tuple[str, ...]
+    ) -> pd.DataFrame:
+        """A table that has the columns in ``kinds``. Any other holds numbers.
 
+        ``allowed`` gives the values that some of the columns may hold.
+        """
+        rows, columns = self.get(name, Table), {}
+        others = {column: float for row in rows[:1] for column in row if column not in kinds}
+        for column, kind in {**kinds, **others}.items():
+            require(all(column in row for row in rows), f"a row of {name} has no {column!r}")
+            wanted: Any = {float: float | None, int: Count, "boolean": bool | None}.get(kind, kind)
+            values = msgspec.convert([row[column] for row in rows], list[wanted])
+            unknown = column in allowed and set(values) - set(allowed[column])
+            require(not unknown, f"{name} has an unknown {column}")
+            columns[column] = pd.Series(values, dtype=kind)
+        return pd.DataFrame(columns)
 
-class FamilyParameters(Families, tag="families"):
-    signs: tuple[Annotated[int, Meta(ge=-1, le=1)], ...]
-
-
-class ScreenParameters(Struct, tag="screen"):
-    """``weights`` has one for each edge of the posterior's samples. No ``ceiling`` is infinite.
-
-    ``own`` is the further weight of each in its source's experiment, as one row. Format 2 has
-    neither that nor ``kind``.
-    """
-
-    weights: bytes
-    unit: list[Annotated[float, Meta(gt=0)]]
-    ceiling: Annotated[float, Meta(gt=0)] | None
-    own: Sparse | None = None
-    kind: Literal["screen", "dag"] | None = None
-
-
-class Scale(Struct):
-    """The first release did not write ``values`` and ``from_zero``."""
-
-    transform: Literal["none", "log", "log1p", "log2"]
-    lowest: list[float]
-    highest: list[float]
-    control: list[float]
-    own_control: list[float]
-    values: Values = "unrecorded"
-    from_zero: bool = False
-    phenotypes: tuple[Count, ...] = ()
-
-
-class Effects(Struct):
-    """The genes are the network's variables. ``by_context`` has level, sd and control_se."""
-
-    labels: tuple[str, ...]
-    conditions: tuple[Condition, ...]
-    rows: Table
-    change: Array
-    se: Array
-    contexts: Names
-    by_context: tuple[Array, Array, Array]
-    null_rows: Count
-    null_z: Array
-    scale: Literal["linear", "log", "log2", "log10"] | None = None
-    counts: bool = False
-    pseudocount: float = 0.0
-    offset_sd: float = 0.0
-    subject_sd: float = 0.0
-    phenotypes: Table = []
-    shared_response: Table = []
-    guides: Table = []
-    calibration: Table = []
-    notes: tuple[str, ...] = ()
-
-
-class Evidence(Struct):
-    """Format 1 has no ``graph`` and no ``doses``. ``programs`` are loadings and activities."""
-
-    perturbations: Table
-    effects: Effects
-    graph: Sparse
-    doses: Sparse
-    own: Sparse | None = None
-    programs: tuple[Count, Array, Array] | None = None
-
-
-class Settings(Struct):
-    """What ``settings`` must hold, beside the options that the user gave."""
-
-    method: str
-    score: str
-    prior: str
-    seed: Annotated[int, Meta(ge=0)]
-
-
-class Header(Struct):
-    """What every file that knockgraph saves begins with."""
-
-    format: str = ""
-    version: int = 0
-
-
-class Common(Struct):
-    """The variables are the first of ``nodes``, one for each entry of ``states``."""
-
-    format: str
-    version: int
-    versions: dict[str, str]
-    settings: dict[str, Any]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    nodes: Annotated[tuple[str, ...], Meta(max_length=MOST_NODES)]
-    states: Annotated[tuple[Names | None, ...], Meta(min_length=1)]
-    conditions: Annotated[tuple[Condition, ...], Meta(min_length=1, max_length=MOST_CONDITIONS)]
-    rows_per_condition: tuple[Count, ...]
-    edges: Table
-    validation: Table | None
-    scale: Scale
-
-
-class Document(Common):
-    rows: Count
-    programs: Table
-    associations: Table
-    trust: float | None
-    known: Sparse
-    posterior: Posterior
-    parameters: FamilyParameters | ScreenParameters
-    evidence: Evidence
-    contexts: "dict[str, Document]" = {}
-    differences: Table | None = None
-    off_target_rate: float | None = None
-    batches: tuple[str, ...] = ()
-
-
-class _Posterior1(Draws):
-    probabilities: bytes
-
-
-class _Evidence1(Struct):
-    perturbations: Table
-    control_mean: bytes
-    control_sd: bytes
-    change: bytes
-    se: bytes
-
-
-class _Document1(Common):
-    """Format 1, whose matrices are all dense."""
-
-    known: bytes
-    posterior: _Posterior1
-    parameters: Families
-    evidence: _Evidence1
-
-
-class _Edges(Struct):
-    nodes: list[Annotated[str, Meta(min_length=1)]]
-    edges: Table
+    def update(self, **values: Any) -> None:
+        self.raw |= {name: Raw(_encode(value)) for name, value in values.items()}
 
 
 def network_file(path: FilePath) -> FilePath:
@@ -284,82 +159,52 @@ def read_saved(path: FilePath) -> bytes:
     return read_bytes(path, MOST_BYTES).removeprefix(BOM_UTF8)
 
 
-def parse_header(content: bytes | str) -> Header:
-    """Which kind of saved file this is, if any."""
-    with refusing_damage():
-        return msgspec.json.decode(content, type=Header)
-
-
-def parse_document(content: bytes | str) -> Document:
-    """A whole saved network in the current layout, with the type of every value checked."""
-    version = _checked_version(content)
-    with refusing_damage():
-        if version == 1:
-            return _upgraded(msgspec.json.decode(content, type=_Document1))
-        return msgspec.json.decode(content, type=Document)
-
-
-def _upgraded(old: _Document1) -> Document:
-    size, genes, evidence = len(old.nodes), len(old.states), old.evidence
-    tried = [k for k, condition in enumerate(old.conditions) if condition.targets]
-    require(len(old.conditions) == len(old.rows_per_condition), "a condition has no count of rows")
-    nothing = pack_sparse(sparse.csr_array((1, 1)))
-    levels = evidence.control_mean, evidence.control_sd, pack(np.zeros(genes), "<f8")
-    cells = (old.rows_per_condition[k] for k in tried)
-    effects = Effects(
-        labels=tuple(old.conditions[k].label for k in tried),
-        conditions=tuple(old.conditions[k] for k in tried),
-        rows=[{"context": "", "cells": n, "guides": 0, "escaped": None} for n in cells],
-        change=Array("<f4", evidence.change),
-        se=Array("<f4", evidence.se),
-        contexts=("",),
-        by_context=(Array("<f8", levels[0]), Array("<f8", levels[1]), Array("<f8", levels[2])),
-        null_rows=0,
-        null_z=pack_array(np.zeros(0)),
-    )
-    drawn = asdict(old.posterior)
-    drawn["probabilities"] = pack_sparse(unpack(old.posterior.probabilities, "<f8", size, size))
-    changed: dict[str, Any] = {
-        "edges": [row | {"support": "unrecorded", "replicated": None} for row in old.edges],
-        "known": pack_sparse(unpack(old.known, "u1", size, size)),
-        "posterior": Posterior(**drawn),
-        "parameters": FamilyParameters(**asdict(old.parameters), signs=(1,) * (size - genes)),
-        "evidence": Evidence(evidence.perturbations, effects, nothing, nothing),
-    }
-    rows = sum(old.rows_per_condition)
-    return Document(**asdict(old) | changed, rows=rows, programs=[], associations=[], trust=None)
-
-
-def parse_edges(content: bytes | str) -> tuple[list[str], pd.DataFrame]:
-    """Only the nodes and the table of edges, which is all that a graph needs."""
-    _checked_version(content)
-    with refusing_damage():
-        saved = msgspec.json.decode(content, type=_Edges)
-        rows = saved.edges
-        whole = all({"source", "target"} <= row.keys() == rows[0].keys() for row in rows)
-        require(whole, "its edges are not whole")
-    return saved.nodes, pd.DataFrame(rows, dtype=object)
-
-
-def _checked_version(content: bytes | str) -> int:
-    header = parse_header(content)
-    if header.format != FORMAT:
+def check_version(saved: Fields) -> None:
+    """Refuse what is no saved network, or is one that this release cannot read."""
+    if saved.get("format", str, "") != FORMAT:
         raise InputError("This JSON is not a saved network. Give the network.json of learn.")
-    if header.version > VERSION:
+    if (version := saved.get("version", int, 0)) > VERSION:
         raise InputError(
-            f"Format version {header.version} needs a newer knockgraph: this one reads up to "
+            f"Format version {version} needs a newer knockgraph: this one reads up to "
             f"{VERSION}. Upgrade knockgraph to open it."
         )
-    if header.version < 1:
+    if version < 1:
         raise InputError("The file is damaged: it states no version. Copy it again.")
-    return header.version
 
 
-def document_bytes(document: Document) -> bytes:
+def parse_edges(text: str) -> tuple[list[str], pd.DataFrame]:
+    """Only the nodes and the table of edges, which is all that a graph needs."""
+    with refusing_damage():
+        check_version(saved := Fields(text.encode()))
+        nodes = saved.get("nodes", list[Annotated[str, Meta(min_length=1)]])
+        rows = saved.get("edges", Table)
+        whole = all({"source", "target"} <= row.keys() == rows[0].keys() for row in rows)
+        require(whole, "its edges are not whole")
+    return nodes, pd.DataFrame(rows, dtype=object)
+
+
+def document_bytes(document: Mapping[str, Any]) -> bytes:
     """The content of the file, with each top-level field on a line of its own."""
-    encode = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode
-    lines = (encode(k) + b": " + encode(v) for k, v in asdict(document).items())
-    return b"".join((b"{\n", b",\n".join(lines), b"\n}\n"))
+    pieces = [b"{\n"]
+    for name, value in document.items():
+        pieces += [_encode(name), b": ", _encode(value), b",\n"]
+    return b"".join([*pieces[:-1], b"\n}\n"])
+
+
+def _plain(value: Any) -> Any:
+    """What JSON holds in place of a table, a sparse matrix, an array or a NumPy number."""
+    if isinstance(value, Fields):
+        return value.raw
+    if isinstance(value, pd.DataFrame):
+        return value.to_dict("records")
+    if sparse.issparse(value):
+        entries = value.tocoo()
+        positions = np.column_stack([entries.row, entries.col])
+        return Sparse(entries.nnz, pack(positions, "<i4"), pack(entries.data, "<f8"))
+    return value.tolist()
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 @contextmanager
@@ -367,6 +212,8 @@ def refusing_damage() -> Iterator[None]:
     """Turn what a damaged file makes a parser, or `require`, raise into one message."""
     try:
         yield
+    except InputError:
+        raise
     except RecursionError as error:
         raise InputError("The JSON is nested too deeply to be a file of ours.") from error
     except (ValueError, msgspec.MsgspecError, zlib.error) as error:
@@ -395,48 +242,12 @@ def unpack(packed: bytes, kind: str, *shape: int) -> NDArray[Any]:
     return np.frombuffer(content, kind).reshape(shape).astype(kind.removeprefix("<"))
 
 
-def pack_array(array: NDArray[Any]) -> Array:
+def pack_array(values: NDArray[Any] | pd.DataFrame) -> Array:
+    array = np.asarray(values)
     if array.size > HALF_PRECISION_FROM and array.dtype.kind == "f":
         largest = np.fmax(np.fmax.reduce(array), -np.fmin.reduce(array))
         scale = np.where(largest > 0, largest / 2**15, 1).astype(array.dtype)
-        return Array("<f2", pack(array / scale, "<f2"), scale.tolist())
+        halves = np.divide(array, scale, out=np.empty(array.shape, "<f2"))
+        return Array("<f2", pack(halves, "<f2"), scale.tolist())
     kind: Any = "i1" if array.dtype == np.int8 else "<f4" if array.dtype == np.float32 else "<f8"
     return Array(kind, pack(array, kind))
-
-
-def unpack_array(saved: Array, *shape: int) -> NDArray[Any]:
-    array = unpack(saved.data, saved.kind, *shape)
-    return array if saved.scale is None else array * np.array(saved.scale, np.float32)
-
-
-def pack_sparse(matrix: Any) -> Sparse:
-    """The entries of a dense or sparse matrix that are not zero."""
-    entries = sparse.coo_array(matrix)
-    positions = np.column_stack([entries.row, entries.col])
-    return Sparse(entries.nnz, pack(positions, "<i4"), pack(entries.data, "<f8"))
-
-
-def unpack_sparse(saved: Sparse, *shape: int) -> sparse.csr_array:
-    rows, columns = unpack(saved.positions, "<i4", saved.count, 2).T
-    values = unpack(saved.values, "<f8", saved.count)
-    require(np.isfinite(values).all(), "a matrix has a value that is not finite")
-    return sparse.csr_array((values, (rows, columns)), shape=shape)
-
-
-def table_frame(
-    name: str, records: Table, kinds: Mapping[str, Any], **allowed: tuple[str, ...]
-) -> pd.DataFrame:
-    """A table that has the columns in ``kinds``. Any other holds numbers.
-
-    ``allowed`` gives the values that some of the columns may hold.
-    """
-    others = {column: float for row in records[:1] for column in row if column not in kinds}
-    columns = {}
-    for column, kind in {**kinds, **others}.items():
-        require(all(column in row for row in records), f"a row of {name} has no {column!r}")
-        wanted: Any = {float: float | None, int: Count, "boolean": bool | None}.get(kind, kind)
-        values = msgspec.convert([row[column] for row in records], list[wanted])
-        unknown = column in allowed and set(values) - set(allowed[column])
-        require(not unknown, f"{name} has an unknown {column}")
-        columns[column] = pd.Series(values, dtype=kind)
-    return pd.DataFrame(columns)

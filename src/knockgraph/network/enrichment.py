@@ -14,7 +14,7 @@ from knockgraph._runtime.running import one_blas_thread
 from knockgraph.effects.significance import FDR
 from knockgraph.effects.table import Effects
 from knockgraph.pathway.enrichment import COLUMNS, FEWEST_GENES, ResponseTests, list_tests
-from knockgraph.pathway.gene_sets import GeneSets, Sets, SetSource, match_gene_sets, read_gene_sets
+from knockgraph.pathway.gene_sets import GeneSets, SetSource, match_gene_sets, read_gene_sets
 from knockgraph.pathway.inference.competitive import FEWEST_OTHERS
 
 if TYPE_CHECKING:
@@ -49,16 +49,15 @@ def enrich(
         ``similar_sets`` that they stand for, which get no row. ``attrs["notes"]`` says how the
         genes were matched, and ``attrs["sets"]`` how many sets were tested.
     """
-    return _enrich(results, _read(gene_sets), positive("fdr", fdr))
+    return _enrich(results, gene_sets, positive("fdr", fdr))
 
 
 def labels(results: Effects | Network, gene_sets: SetSource | None = None) -> pd.DataFrame:
     """The significant rows of `enrich`. Where the sets do not apply there are none, and a note."""
-    sets = _read(gene_sets)
     try:
-        return _enrich(results, sets, FDR)
+        return _enrich(results, gene_sets, FDR)
     except _NothingToTest as reason:
-        unasked = sets is None and len(_measured(results)) < _FEWEST_WORTH_A_NOTE
+        unasked = gene_sets is None and len(_measured(results)) < _FEWEST_WORTH_A_NOTE
         return _joined([], [] if unasked else [str(reason)], 0)
 
 
@@ -71,12 +70,9 @@ class _NothingToTest(InputError):
     """The gene sets and the screen have too few genes in common."""
 
 
-def _read(source: SetSource | None) -> Sets | None:
-    return None if source is None else read_gene_sets(source)
-
-
 @one_blas_thread
-def _enrich(results: Effects | Network, sets: Sets | None, fdr: float) -> pd.DataFrame:
+def _enrich(results: Effects | Network, source: SetSource | None, fdr: float) -> pd.DataFrame:
+    sets = None if source is None else read_gene_sets(source)
     measured = _measured(results)
     if len(measured) < FEWEST_OTHERS:
         raise _NothingToTest(

@@ -4,18 +4,16 @@ The summary, the command and the report all say these.
 """
 
 import re
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Literal
 
 import pandas as pd
 
 from knockgraph._runtime.wording import about, count, paragraph, series, wrapped
 from knockgraph.effects.significance import FDR
-from knockgraph.network.evidence.experiments import Experiments
+from knockgraph.network.fitting.edges import SURE
 from knockgraph.network.fitting.validation import overall_errors
-from knockgraph.structure.posterior.result import Posterior
+from knockgraph.network.result import Learned
 
-LIKELY = 0.9
 CLEAR_GAIN = 0.05
 """An error within this share of the best simple guess's counts as the same."""
 NOTABLE_RATE = 0.05
@@ -35,33 +33,6 @@ AMONG_MEASURED = (
 )
 
 
-class Learned(Protocol):
-    """What these sentences read of a `Network`."""
-
-    @property
-    def variables(self) -> tuple[str, ...]: ...
-    @property
-    def experiments(self) -> Experiments: ...
-    @property
-    def reported(self) -> pd.DataFrame: ...
-    @property
-    def posterior(self) -> Posterior: ...
-    @property
-    def validation(self) -> pd.DataFrame | None: ...
-    @property
-    def alternatives(self) -> pd.DataFrame: ...
-    @property
-    def off_target_rate(self) -> float | None: ...
-    @property
-    def notes(self) -> tuple[str, ...]: ...
-    @property
-    def differences(self) -> pd.DataFrame | None: ...
-    @property
-    def expected_false_edges(self) -> float: ...
-    @property
-    def settings(self) -> Mapping[str, Any]: ...
-
-
 def model_of(network: Learned) -> str:
     """Which of the two models was fitted: "screen" or "dag"."""
     return "screen" if network.settings["score"] == "screen" else "dag"
@@ -69,7 +40,7 @@ def model_of(network: Learned) -> str:
 
 def noun_of(network: Learned) -> str:
     """What to call a measured column."""
-    effects = network.experiments.evidence.effects
+    effects = network.evidence.effects
     genes = effects.counts or len(effects.guides) or len(network.variables) > MOST_IN_A_PANEL
     return "gene" if genes else "variable"
 
@@ -81,14 +52,18 @@ def findings(network: Learned) -> list[str]:
 
 
 def summary(network: Learned) -> str:
-    """The findings, in lines that fit a terminal."""
+    """What the experiments and the edges show, and how far to trust them."""
     return "\n\n".join(wrapped(text.replace("→", "->")) for text in findings(network))
 
 
+def _chances(reported: pd.DataFrame) -> pd.Series:
+    """Of each edge being true. One of unknown direction is true if either way holds."""
+    return reported["adjacency"].where(reported["direction"] == "unknown", reported["probability"])
+
+
 def false_edges(reported: pd.DataFrame) -> float:
-    """The expected number. An edge of unknown direction is false only if neither way holds."""
-    either_way = (reported["direction"] == "unknown").to_numpy()
-    return float((1 - reported["adjacency"].where(either_way, reported["probability"])).sum())
+    """The expected number."""
+    return float((1 - _chances(reported)).sum())
 
 
 def gain_in_self_check(validation: pd.DataFrame) -> float:
@@ -98,8 +73,13 @@ def gain_in_self_check(validation: pd.DataFrame) -> float:
     return float(1 - errors["network"] / best) if best else 0.0
 
 
+def self_check_verdict(gain: float) -> Literal["better", "no better", "worse"]:
+    """How the network's predictions compare with the best simple guess."""
+    return "better" if gain > CLEAR_GAIN else "no better" if gain > -CLEAR_GAIN else "worse"
+
+
 def _experiments(network: Learned) -> str:
-    evidence, rows = network.experiments.evidence, network.experiments.rows
+    evidence, rows = network.evidence, network.experiments.rows
     noun = noun_of(network)
     measured = count(len(network.variables), noun)
     if not evidence.conditions:
@@ -128,22 +108,23 @@ def _experiments(network: Learned) -> str:
 
 
 def _edges(network: Learned) -> str:
-    reported, meaning = network.reported, _meaning(network)
+    reported, doubtful = network.reported, network.alternatives["target"].nunique()
+    meaning = paragraph(
+        _meaning(network),
+        doubtful
+        and f"For {count(doubtful, noun_of(network))}, the data show that one of several "
+        "regulators acts, but not which.",
+    )
     if reported.empty:
-        return paragraph(
-            "No edge is more likely than not.",
-            meaning,
-            _one_of_these(network.alternatives, noun_of(network)),
-        )
-    undirected = reported["direction"] == "unknown"
-    likely = (reported["adjacency"].where(undirected, reported["probability"]) >= LIKELY).sum()
+        return f"No edge is more likely than not. {meaning}"
+    undirected, likely = reported["direction"] == "unknown", (_chances(reported) >= SURE).sum()
     size = f"The network has {count(len(reported), 'edge')}"
     if network.posterior.method == "bootstrap":
-        size += f", and {likely:,} of them came up in {LIKELY:.0%} or more of resampled data sets."
+        size += f", and {likely:,} of them came up in {SURE:.0%} or more of resampled data sets."
     else:
         size += (
-            f", with {about(network.expected_false_edges)} expected to be false. The probability "
-            f"is {LIKELY} or more for {count(likely, 'edge')}."
+            f", with {about(false_edges(reported))} expected to be false. The probability "
+            f"is {SURE} or more for {count(likely, 'edge')}."
         )
     return paragraph(
         size,
@@ -151,7 +132,6 @@ def _edges(network: Learned) -> str:
         network.differences is not None
         and f"The contexts differ in {count(len(network.differences), 'edge')}.",
         meaning,
-        _one_of_these(network.alternatives, noun_of(network)),
     )
 
 
@@ -161,18 +141,8 @@ def _why(network: Learned) -> str:
     return note.replace(" was fitted", f", {MODELS[model_of(network)]}, was fitted", 1)
 
 
-def _one_of_these(alternatives: pd.DataFrame, noun: str) -> str:
-    targets = alternatives["target"].nunique()
-    if not targets:
-        return ""
-    return (
-        f"For {count(targets, noun)}, the data show that one of several regulators acts, but not "
-        "which."
-    )
-
-
 def _meaning(network: Learned) -> str:
-    reported, tried = network.reported, network.experiments.evidence.perturbations["target"]
+    reported, tried = network.reported, network.evidence.perturbations["target"]
     untested = (~reported["source"].isin(tried) & (reported["support"] != "knowledge")).sum()
     if model_of(network) == "dag":
         return f"{AMONG_MEASURED} This model assumes no feedback and no hidden common cause."
@@ -185,34 +155,29 @@ def _self_check(validation: pd.DataFrame | None) -> str:
     if validation is None or validation.empty:
         return "The network was not tested on data that were hidden from it."
     gain = gain_in_self_check(validation)
-    if gain > CLEAR_GAIN:
-        result = f"with {gain:.0%} less error than"
-    else:
-        result = "no better than" if gain > -CLEAR_GAIN else "worse than"
+    verdict = self_check_verdict(gain)
+    result = f"with {gain:.0%} less error" if verdict == "better" else verdict
     likely = int(validation["sure"].sum()) if "sure" in validation else 0
     return paragraph(
-        f"Learned again without part of the data, the network predicted that part {result} the "
-        "best simple guess.",
+        f"Learned again without part of the data, the network predicted that part {result} than "
+        "the best simple guess.",
         likely
-        and f"Among that fit's edges with a probability of {LIKELY} or more, the hidden part could "
+        and f"Among that fit's edges with a probability of {SURE} or more, the hidden part could "
         f"test {likely:,} and confirmed {validation['borne_out'].sum():,}.",
     )
 
 
 def _reagents(network: Learned) -> str:
     """What it means that no second guide or hairpin confirms a response."""
-    reagents = network.experiments.evidence.effects.rows["guides"].fillna(0)
+    reagents = network.evidence.effects.rows["guides"].fillna(0)
     single = int((reagents <= 1).sum())
     if model_of(network) != "screen" or not single or network.reported.empty:
         return ""
+    which = "The data name no second reagent"
     if single < len(reagents):
         which = f"Only one reagent was usable for {single:,} of the {len(reagents):,} perturbations"
-    else:
-        which = (
-            "Each perturbation had one reagent"
-            if reagents.any()
-            else "The data name no second reagent"
-        )
+    elif reagents.any():
+        which = "Each perturbation had one reagent"
     rate = network.off_target_rate or 0
     return paragraph(
         f"{which}, so an edge may be a reagent's off-target effect, and not its target's doing.",

@@ -1,11 +1,11 @@
 """`load`: from a saved file back to a network. Whatever a later step relies on is checked here."""
 
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import msgspec
 import numpy as np
 import pandas as pd
+from msgspec import Meta, Raw
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -13,31 +13,33 @@ from scipy.sparse.csgraph import connected_components
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.files import FilePath
 from knockgraph._runtime.running import quiet_numpy
-from knockgraph.data.dataset import Condition
+from knockgraph.data import dataset
 from knockgraph.effects.table import Effects
-from knockgraph.io import network_json as document
-from knockgraph.io import saved_fit
-from knockgraph.io.network_json import require, table_frame, unpack, unpack_array, unpack_sparse
+from knockgraph.io import network_json, saved_fit
+from knockgraph.io.network_json import Array, Count, Counts, Fields, Linear, Mixed, require, unpack
+from knockgraph.network import upgrading
 from knockgraph.network.contexts.differences import difference_columns
-from knockgraph.network.evidence import tables
 from knockgraph.network.evidence.experiments import Experiments
+from knockgraph.network.evidence.tables import CHECK_COLUMNS, Evidence
 from knockgraph.network.fitting import edges, validation
 from knockgraph.network.fitting.beside_edges import ASSOCIATION_COLUMNS, PROGRAM_COLUMNS
-from knockgraph.network.model.causal_model import FamilyModel
-from knockgraph.network.model.ensemble import Ensemble
+from knockgraph.network.model.causal_model import CausalModel, FamilyModel
 from knockgraph.network.model.families import parents_of
 from knockgraph.network.model.scale import Scale
 from knockgraph.network.model.screen_model import ScreenModel
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
 from knockgraph.network.network import Network
-from knockgraph.network.upgrading import upgraded
 from knockgraph.pathway.fit import PathwayFit, parse_fit
 from knockgraph.structure.posterior.result import Convergence, Posterior
 from knockgraph.structure.scores.families import Family, LinearFamily, MixedFamily, TableFamily
 from knockgraph.structure.screen.graphs import drawn_edges
 from knockgraph.structure.screen.programs import Programs
 
+_MOST_GRAPHS, _MOST_CONDITIONS = 10_000, 1_000_000
 _SINGLE_PRECISION_FROM = 1000
+
+Names = Annotated[tuple[str, ...], Meta(min_length=1)]
+Positive = Annotated[float, Meta(gt=0)]
 
 
 @quiet_numpy
@@ -49,8 +51,8 @@ def load(path: FilePath) -> Network | PathwayFit:
     path
         A saved network or pathway fit, or the folder that ``knockgraph learn`` wrote.
     """
-    path = document.network_file(path)
-    return parse(document.read_saved(path), str(path))
+    path = network_json.network_file(path)
+    return parse(network_json.read_saved(path), str(path))
 
 
 def load_network(path: FilePath) -> Network:
@@ -64,227 +66,227 @@ def load_network(path: FilePath) -> Network:
 def parse(content: bytes, source: str) -> Network | PathwayFit:
     """What a file with this content holds. Messages call it ``source``."""
     try:
-        if document.parse_header(content).format != saved_fit.FORMAT:
-            saved = document.parse_document(content)
-            with document.refusing_damage():
+        with network_json.refusing_damage():
+            saved = Fields(content)
+            if saved.get("format", str, "") != saved_fit.FORMAT:
+                network_json.check_version(saved)
                 return _network(saved)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     return parse_fit(content, source)
 
 
-def _network(saved: document.Document, shared: bool = True) -> Network:
-    nodes, count = saved.nodes, len(saved.states)
-    labels = [condition.label for condition in saved.conditions]
-    targets = {target.name for condition in saved.conditions for target in condition.targets}
-    require(count <= len(nodes) == len(set(nodes)), "the nodes repeat, or are too few")
-    require(len(set(labels)) == len(labels), "the conditions repeat")
-    require(len(labels) == len(saved.rows_per_condition), "a condition has no count of rows")
+def _network(saved: Fields, within: tuple[str, ...] = ()) -> Network:
+    """A context's network lies ``within`` one that has these nodes."""
+    upgrading.add_missing_fields(saved)
+    nodes = saved.get("nodes", network_json.Nodes)
+    contexts = saved.get("contexts", dict[str, Raw], {})
+    require(not within or (within == nodes and not contexts), "a context does not match the rest")
+    common = _causal_model(saved, nodes)
+    evidence = _evidence(saved.part("evidence"), common)
+    posterior = _posterior(saved.part("posterior"), len(nodes))
+    experiments = _experiments(saved, evidence)
+    targets = {target.name for each in experiments.conditions for target in each.targets}
+    require(targets <= set(nodes), "the targets do not match the nodes")
     # A context also has the unmeasured targets that only others tried.
-    causes = set(nodes[count:] if shared else ())
-    require(causes <= targets <= set(nodes), "the targets do not match the nodes")
-    alike = (own.nodes == nodes and not own.contexts for own in saved.contexts.values())
-    require(all(alike), "a context does not match the network")
+    require(within or targets >= set(common.causes), "the targets do not match the nodes")
+
+    parameters = saved.part("parameters")
+    is_screen = parameters.get("type", Literal["screen", "families"]) == "screen"
+    model = (
+        _screen(parameters, common, posterior, evidence)
+        if is_screen
+        else _families(parameters, common)
+    )
+    errors = differences = None
+    if (rows := saved.get("validation", network_json.Table | None)) is not None:
+        counted = {"sure": int, "borne_out": int} if rows and "sure" in rows[0] else {}
+        errors = saved.table("validation", validation.COLUMNS | counted)
+    if saved.has("differences"):
+        columns = difference_columns(contexts)
+        differences = saved.table("differences", columns, source=nodes, target=nodes)
+    network = saved.build(
+        Network,
+        model=model,
+        experiments=experiments,
+        edges=_edges(saved, nodes),
+        posterior=posterior,
+        known=saved.matrix("known", len(nodes), len(nodes)).astype(bool),
+        validation=errors,
+        programs=saved.table("programs", PROGRAM_COLUMNS),
+        associations=saved.table("associations", ASSOCIATION_COLUMNS, a=nodes, b=nodes),
+        contexts={name: _network(Fields(own), nodes) for name, own in contexts.items()},
+        differences=differences,
+        trust=saved.get("trust", float | None),
+    )
+    is_current = saved.get("version", int) == network_json.VERSION
+    return network if is_current else upgrading.completed(network)
+
+
+def _causal_model(saved: Fields, nodes: tuple[str, ...]) -> CausalModel:
+    """The part that both kinds of model have."""
+    states, settings = saved.get("states", tuple[Names | None, ...]), saved.part("settings")
+    count, stored = len(states), saved.part("scale")
+    require(0 < count <= len(nodes) == len(set(nodes)), "the nodes repeat, or are too few")
+    names = "lowest", "highest", "control", "own_control"
+    levels = {name: np.array(stored.get(name, list[float])) for name in names}
+    require(all(len(level) == count for level in levels.values()), "the scale is incomplete")
+    values = stored.get("values", Literal[dataset.Scale, "unknown", "unrecorded"], "unrecorded")
+    continuous = np.array([own is None for own in states])
+    scale = stored.build(Scale, continuous=continuous, values=values, **levels)
+    require(set(scale.phenotypes) <= set(range(count)), "a phenotype is unknown")
+    for name in ("method", "score", "prior"):
+        settings.get(name, str)
+    seed = settings.get("seed", Annotated[int, Meta(ge=0)])
+    return CausalModel(nodes[:count], states, nodes[count:], scale, seed)
+
+
+def _experiments(saved: Fields, evidence: Evidence) -> Experiments:
+    rows, counts = saved.get("rows", Count), saved.get("rows_per_condition", tuple[Count, ...])
+    require(0 < len(counts) <= _MOST_CONDITIONS, "the conditions are too few or too many")
+    experiments = saved.build(Experiments, rows=rows, rows_per_condition=counts, evidence=evidence)
+    labels = [condition.label for condition in experiments.conditions]
+    require(len(set(labels)) == len(labels), "the conditions repeat")
+    require(len(labels) == len(counts), "a condition has no count of rows")
+    return experiments
+
+
+def _edges(saved: Fields, nodes: tuple[str, ...]) -> pd.DataFrame:
     allowed = {"direction": edges.DIRECTIONS, "support": edges.SUPPORTS}
-    listed = [row | {"neighbour": row.get("neighbour", False)} for row in saved.edges]
-    table = table_frame("edges", listed, edges.COLUMNS, source=nodes, target=nodes, **allowed)
+    table = saved.table("edges", edges.COLUMNS, source=nodes, target=nodes, **allowed)
     require(table.drop(columns="replicated").notna().all(axis=None), "an edge lacks a value")
     require(not table.duplicated(["source", "target"]).any(), "an edge repeats")
     require(table[["probability", "adjacency"]].stack().between(0, 1).all(), "a bad probability")
-    evidence, posterior = _evidence(saved), _posterior(saved.posterior, len(nodes))
-    errors, parameters = saved.validation, saved.parameters
-    counted = {"sure": int, "borne_out": int} if errors and "sure" in errors[0] else {}
-    rows = saved.rows_per_condition, saved.rows
-    network = Network(
-        model=_families(saved, parameters)
-        if isinstance(parameters, document.FamilyParameters)
-        else _screen(saved, parameters, posterior, evidence),
-        experiments=Experiments(
-            nodes, _conditions(saved.conditions), *rows, evidence, saved.batches
-        ),
-        edges=table,
-        posterior=posterior,
-        known=unpack_sparse(saved.known, len(nodes), len(nodes)).astype(bool),
-        validation=None
-        if errors is None
-        else table_frame("validation", errors, validation.COLUMNS | counted),
-        programs=table_frame("programs", saved.programs, PROGRAM_COLUMNS),
-        associations=table_frame(
-            "associations", saved.associations, ASSOCIATION_COLUMNS, a=nodes, b=nodes
-        ),
-        trust=saved.trust,
-        contexts={name: _network(own, shared=False) for name, own in saved.contexts.items()},
-        differences=None
-        if saved.differences is None
-        else table_frame(
-            "differences",
-            saved.differences,
-            difference_columns(saved.contexts),
-            source=nodes,
-            target=nodes,
-        ),
-        settings=saved.settings,
-        versions=saved.versions,
-        notes=saved.notes,
-        warnings=saved.warnings,
-        off_target_rate=saved.off_target_rate,
-    )
-    return network if saved.version == document.VERSION else upgraded(network)
+    return table
 
 
-def _scale(saved: document.Document) -> Scale:
-    transform, *lists, values, from_zero, phenotypes = msgspec.structs.astuple(saved.scale)
-    require(set(map(len, lists)) == {len(saved.states)}, "the scale is incomplete")
-    require(max(phenotypes, default=0) < len(saved.states), "a phenotype is unknown")
-    continuous = np.array([states is None for states in saved.states])
-    lowest, highest, control, own_control = map(np.array, lists)
-    levels = lowest, highest, control, own_control
-    return Scale(transform, continuous, *levels, values, from_zero, phenotypes)
+def _effects(saved: Fields, model: CausalModel) -> Effects:
+    def frame(array: Array, index: pd.Index) -> pd.DataFrame:
+        return pd.DataFrame(array.unpacked(len(index), len(genes)), index, genes, copy=False)
 
+    def loose_table(name: str) -> pd.DataFrame:
+        rows = saved.get(name, network_json.Table, [])
+        return pd.DataFrame([{k: np.nan if v is None else v for k, v in r.items()} for r in rows])
 
-def _conditions(saved: tuple[document.Condition, ...]) -> tuple[Condition, ...]:
-    return msgspec.convert(saved, tuple[Condition, ...], from_attributes=True)
-
-
-def _effects(saved: document.Effects, genes: tuple[str, ...], nodes: set[str]) -> Effects:
-    def frame(array: document.Array, index: pd.Index) -> pd.DataFrame:
-        values = unpack_array(array, len(index), len(genes))
-        return pd.DataFrame(values, index, pd.Index(genes, dtype=object), copy=False)
-
-    def loose(records: document.Table) -> pd.DataFrame:
-        rows = [{k: np.nan if v is None else v for k, v in row.items()} for row in records]
-        return pd.DataFrame(rows)
-
-    labels, contexts = pd.Index(saved.labels, dtype=object), pd.Index(saved.contexts, dtype=object)
-    named = ({target.name for target in condition.targets} for condition in saved.conditions)
-    require(all(names and names <= nodes for names in named), "an effect has an unknown target")
-    require(labels.is_unique and len(labels) == len(saved.conditions), "the effects' rows repeat")
+    genes, contexts = pd.Index(model.variables, dtype=object), saved.get("contexts", Names)
+    labels = pd.Index(saved.get("labels", list[str]), dtype=object)
     kinds = {"context": str, **dict.fromkeys(["cells", "guides", "escaped"], float)}
-    rows = table_frame("effects", saved.rows, kinds, context=saved.contexts).set_axis(labels)
-    level, sd, control_se = (frame(array, contexts) for array in saved.by_context)
-    return Effects(
-        change=frame(saved.change, labels),
-        se=frame(saved.se, labels),
-        conditions=_conditions(saved.conditions),
+    rows = saved.table("rows", kinds, context=contexts).set_axis(labels)
+    by_context = saved.get("by_context", tuple[Array, Array, Array])
+    level, sd, control_se = (frame(array, pd.Index(contexts, dtype=object)) for array in by_context)
+    effects = saved.build(
+        Effects,
+        change=frame(saved.get("change", Array), labels),
+        se=frame(saved.get("se", Array), labels),
         rows=rows if rows["cells"].isna().any() else rows.astype({"cells": int}),
         level=level,
         sd=sd,
         control_se=control_se,
-        null_z=frame(saved.null_z, pd.RangeIndex(saved.null_rows)),
-        subject_sd=saved.subject_sd,
-        phenotypes=loose(saved.phenotypes),
-        shared_response=loose(saved.shared_response),
-        guides=loose(saved.guides),
-        calibration=loose(saved.calibration),
-        **{k: getattr(saved, k) for k in ("scale", "counts", "pseudocount", "offset_sd", "notes")},
+        null_z=frame(saved.get("null_z", Array), pd.RangeIndex(saved.get("null_rows", Count))),
+        scale=saved.get("scale", Literal["linear", "log", "log2", "log10"] | None, None),
+        make_halves=None,
+        **{k: loose_table(k) for k in ("phenotypes", "shared_response", "guides", "calibration")},
     )
+    nodes, named = set(model.nodes), ({t.name for t in c.targets} for c in effects.conditions)
+    require(all(names and names <= nodes for names in named), "an effect has an unknown target")
+    require(labels.is_unique and len(labels) == len(effects.conditions), "the effects' rows repeat")
+    return effects
 
 
-def _evidence(saved: document.Document) -> tables.Evidence:
-    stored, nodes, genes = saved.evidence, saved.nodes, saved.nodes[: len(saved.states)]
-    effects, labels = _effects(stored.effects, genes, set(nodes)), stored.effects.labels
-    checks = table_frame(
-        "checks", stored.perturbations, tables.CHECK_COLUMNS, condition=labels, target=nodes
-    )
-    unmeasured = ~checks["target"].isin(genes)
+def _evidence(saved: Fields, model: CausalModel) -> Evidence:
+    effects, size, programs = _effects(saved.part("effects"), model), len(model.nodes), None
+    labels = tuple(effects.change.index)
+    checks = saved.table("perturbations", CHECK_COLUMNS, condition=labels, target=model.nodes)
+    unmeasured = ~checks["target"].isin(model.variables)
     require(unmeasured.eq(checks["verdict"] == "unmeasured").all(), "a verdict is wrong")
-    size, programs = len(nodes), None
-    if stored.programs:
-        count, loading, activity = stored.programs
-        programs = Programs(
-            unpack_array(loading, size, count), unpack_array(activity, count, len(labels))
-        )
-    graph, doses = (
-        unpack_sparse(stored.graph, size, size),
-        unpack_sparse(stored.doses, len(labels), size),
-    )
-    own = unpack_sparse(stored.own, size, size) if stored.own else sparse.csr_array((size, size))
-    return tables.Evidence(effects, graph, own, doses, programs, checks)
+    if saved.has("programs"):
+        count, loading, activity = saved.get("programs", tuple[Count, Array, Array])
+        programs = Programs(loading.unpacked(size, count), activity.unpacked(count, len(labels)))
+    graph, doses = saved.matrix("graph", size, size), saved.matrix("doses", len(labels), size)
+    own = saved.matrix("own", size, size) if saved.has("own") else sparse.csr_array((size, size))
+    return Evidence(effects, graph, own, doses, programs, checks)
 
 
-def _posterior(saved: document.Posterior, size: int) -> Posterior:
-    found = unpack_sparse(saved.probabilities, size, size)
+def _posterior(saved: Fields, size: int) -> Posterior:
+    found = saved.matrix("probabilities", size, size)
     require(((found.data >= 0) & (found.data <= 1)).all(), "a probability is impossible")
     # What was kept in single precision, to save memory, comes back so.
     single = found.astype(np.float32)
     found = single if size > _SINGLE_PRECISION_FROM and (single != found).nnz == 0 else found
-    drawn = unpack(saved.samples, "<i4", sum(saved.edges_per_sample), 2)
+    counts = saved.get("arrows_per_sample", list[Count])
+    require(0 < len(counts) <= _MOST_GRAPHS, "the sampled graphs are too few or too many")
+    drawn = unpack(saved.get("samples", bytes), "<i4", sum(counts), 2)
     require(((drawn >= 0) & (drawn < size)).all(), "a sampled graph has an unknown node")
-    samples = tuple(np.split(drawn, np.cumsum(saved.edges_per_sample)[:-1]))
-    convergence = None
-    if run := saved.convergence:
+    samples, convergence = tuple(np.split(drawn, np.cumsum(counts)[:-1])), None
+    if saved.get("convergence", dict | None) is not None:
         # JSON has no infinity, which is the disagreement of runs that could not be compared.
-        worst, trace = (np.inf if run.disagreement is None else run.disagreement), run.trace
-        steps = tuple((step, np.inf if value is None else value) for step, value in trace)
-        convergence = Convergence(
-            run.chains, run.steps, worst, run.tolerance, run.stopped_by, steps
-        )
-    return Posterior(saved.method, found.toarray(), samples, convergence, saved.notes)
+        run = saved.part("convergence")
+        worst = run.get("disagreement", float) if run.has("disagreement") else np.inf
+        steps = run.get("trace", list[tuple[int, float | None]])
+        trace = tuple((step, np.inf if value is None else value) for step, value in steps)
+        convergence = run.build(Convergence, disagreement=worst, trace=trace)
+    method = saved.get("method", Literal["exact", "mcmc", "bootstrap"])
+    notes = saved.get("notes", tuple[str, ...])
+    return Posterior(method, found.toarray(), samples, convergence, notes)
 
 
-def _named(saved: document.Document) -> tuple[Any, Any, Any, Scale, int]:
-    """The fields that every causal model begins with."""
-    count, seed = len(saved.states), msgspec.convert(saved.settings, document.Settings).seed
-    return saved.nodes[:count], saved.states, saved.nodes[count:], _scale(saved), seed
+def _common(model: CausalModel) -> tuple[Any, Any, Any, Scale, int]:
+    return model.variables, model.states, model.causes, model.scale, model.seed
 
 
 def _screen(
-    saved: document.Document,
-    stored: document.ScreenParameters,
-    posterior: Posterior,
-    evidence: tables.Evidence,
+    saved: Fields, model: CausalModel, posterior: Posterior, evidence: Evidence
 ) -> ScreenModel:
-    size, counts = len(saved.nodes), saved.posterior.edges_per_sample
-    weights = unpack(stored.weights, "<f8", sum(counts))
-    own = unpack_sparse(stored.own, 1, len(weights)).toarray()[0] if stored.own else 0 * weights
-    require(np.isfinite(weights).all() and len(stored.unit) == size, "the weights are incomplete")
-    require(evidence.conditions and not any(saved.states), "this is no screen")
+    size, counts = len(model.nodes), list(map(len, posterior.samples))
+    weights = unpack(saved.get("weights", bytes), "<f8", sum(counts))
+    own = saved.matrix("own", 1, len(weights)).toarray()[0] if saved.has("own") else 0 * weights
+    unit = np.array(saved.get("unit", list[Positive]))
+    require(np.isfinite(weights).all() and len(unit) == size, "the weights are incomplete")
+    require(evidence.conditions and not any(model.states), "this is no screen")
     source, target = np.concatenate(posterior.samples).T
     ends = np.repeat(np.arange(len(counts)), counts), source, target
     drawn = np.concatenate([drawn_edges(*ends, weights), drawn_edges(*ends, own, True)])
     graphs = WeightedGraphs(drawn[drawn["weight"] != 0], len(counts), size)
-    # Format 2 mixed the two models, by its trust in covariation.
-    kind = stored.kind or ("dag" if (saved.trust or 0) >= 0.5 else "screen")
-    fitted = evidence.effects, evidence.doses, np.array(stored.unit), stored.ceiling or np.inf
-    return ScreenModel(*_named(saved), kind, graphs, *fitted)
+    kind = saved.get("kind", Literal["screen", "dag"])
+    ceiling = saved.get("ceiling", Positive | None) or np.inf
+    effects, doses = evidence.effects, evidence.doses
+    return ScreenModel(*_common(model), kind, graphs, effects, doses, unit, ceiling)
 
 
-def _require_acyclic(
-    parents: NDArray[np.integer], children: NDArray[np.integer], size: int
-) -> None:
-    graph = sparse.csr_array((np.ones(len(parents)), (parents, children)), shape=(size, size))
-    pieces = connected_components(graph, connection="strong", return_labels=False)
-    require(pieces == size and (parents != children).all(), "a graph has a cycle")
-
-
-def _families(saved: document.Document, stored: document.FamilyParameters) -> FamilyModel:
-    count = len(saved.states)
-    require(count + len(stored.signs) == len(saved.nodes), "a cause has no sign")
+def _families(saved: Fields, model: CausalModel) -> FamilyModel:
+    signs = saved.get("signs", tuple[Literal[-1, 0, 1], ...])
+    require(len(signs) == len(model.causes), "a cause has no sign")
     # Each node's number of states: none if it is continuous, and two for an unmeasured cause.
-    sizes = [len(states or ()) for states in saved.states] + [2] * (len(saved.nodes) - count)
-    families = tuple(_family(family, sizes, count) for family in stored.families)
-    require(len(stored.reported) == count, "a variable has no family")
-    choice = unpack(stored.choice, "<i4", stored.graphs, count)
-    graphs = np.vstack([stored.reported, choice])
+    count, sizes = len(model.states), [len(own or ()) for own in model.states] + [2] * len(signs)
+    stored = saved.get("families", list[Linear | Counts | Mixed])
+    families = tuple(_family(family, sizes, count) for family in stored)
+    reported = saved.get("reported", list[Count])
+    require(len(reported) == count, "a variable has no family")
+    draws = saved.get("graphs", Annotated[int, Meta(ge=1, le=_MOST_GRAPHS)])
+    choice = unpack(saved.get("choice", bytes), "<i4", draws, count)
+    graphs = np.vstack([reported, choice])
     require(graphs.min() >= 0 and graphs.max() < len(families), "a family is missing")
     states = np.array([f.counts.shape[1] if isinstance(f, TableFamily) else 0 for f in families])
     require((states[graphs] == sizes[:count]).all(), "a family does not suit its variable")
-    parents = [parents_of(family) for family in families]
-    for graph in graphs.tolist():
-        own = [parents[family] for family in graph]
-        children = np.repeat(np.arange(count), [len(some) for some in own])
-        _require_acyclic(np.fromiter(chain(*own), int), children, len(sizes))
-    ensemble = Ensemble(families[: choice.max() + 1], choice)
-    reported = tuple(families[k] for k in stored.reported)
-    return FamilyModel(*_named(saved), ensemble, reported, stored.signs)
+    _require_acyclic(families, graphs, len(sizes))
+    reported = tuple(families[k] for k in reported)
+    return FamilyModel(*_common(model), families[: choice.max() + 1], choice, reported, signs)
 
 
-def _family(
-    saved: document.Linear | document.Counts | document.Mixed, sizes: list[int], count: int
-) -> Family:
-    if isinstance(saved, document.Linear):
+def _require_acyclic(families: tuple[Family, ...], graphs: NDArray[np.integer], size: int) -> None:
+    parents, count = [parents_of(family) for family in families], graphs.shape[1]
+    ends = np.cumsum([0, *map(len, parents)])
+    entries = np.ones(ends[-1]), np.fromiter(chain(*parents), int), ends
+    has_parent = sparse.csr_array(entries, (len(families), size))[:, :count]
+    for graph in (has_parent[choice] for choice in graphs):
+        pieces = connected_components(graph, connection="strong", return_labels=False)
+        require(pieces == count and not graph.diagonal().any(), "a graph has a cycle")
+
+
+def _family(saved: Linear | Counts | Mixed, sizes: list[int], count: int) -> Family:
+    if isinstance(saved, Linear):
         return _linear(saved, sizes, count)
-    if isinstance(saved, document.Counts):
+    if isinstance(saved, Counts):
         seen = _configurations(saved.parents, saved.configurations, sizes)
         counts = np.array(saved.counts, dtype=float, ndmin=2)
         require(len(counts) == len(seen) and counts.shape[1], "a table is incomplete")
@@ -296,7 +298,7 @@ def _family(
     return MixedFamily(saved.discrete_parents, seen, np.array(saved.counts), tuple(fits), pooled)
 
 
-def _linear(saved: document.Linear, sizes: list[int], count: int) -> LinearFamily:
+def _linear(saved: Linear, sizes: list[int], count: int) -> LinearFamily:
     parents = saved.parents
     suitable = all(p < len(sizes) and (p >= count or not sizes[p]) for p in parents)
     require(suitable and len(set(parents)) == len(parents), "a regression has a wrong parent")

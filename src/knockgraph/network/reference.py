@@ -10,8 +10,18 @@ from knockgraph._runtime.errors import InputError, listing
 from knockgraph.graph.graph import Graph
 from knockgraph.graph.reading import GraphSource, read_graph
 from knockgraph.io.identifiers import match_genes
+from knockgraph.network.result import Learned
 
 MARKS = ("known", "opposite", "new")
+
+
+def compare_with(network: Learned, reference: GraphSource) -> pd.DataFrame:
+    """The reported edges, with a column ``reference``: "known", "opposite" in sign, or "new".
+
+    The reference is any graph, such as CollecTRI or OmniPath, and plays no part in learning.
+    """
+    marks = mark_known(network.reported, read_reference(reference, network.nodes))
+    return network.reported.assign(reference=marks)
 
 
 def read_reference(source: GraphSource, genes: Sequence[str]) -> Graph:

@@ -1,95 +1,82 @@
-"""A network's parts as the plain values that files hold."""
+"""The fields of network.json. Every later release must still open a file of each version."""
 
-import math
 from typing import Any
 
-import msgspec
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from knockgraph._runtime.errors import InputError, listing
+from knockgraph._runtime.files import FilePath, write_atomically
 from knockgraph.effects.table import Effects
-from knockgraph.io import network_json as document
-from knockgraph.io.graphs.bif import MAX_TABLE_CELLS, DiscreteNetwork
-from knockgraph.io.network_json import pack, pack_array, pack_sparse
-from knockgraph.network.evidence.experiments import Experiments
+from knockgraph.io import network_json
+from knockgraph.io.network_json import Counts, Linear, Mixed, pack, pack_array
 from knockgraph.network.model.causal_model import FamilyModel
-from knockgraph.network.model.families import dense_counts, mean_rows
 from knockgraph.network.model.screen_model import ScreenModel
+from knockgraph.network.result import Learned
 from knockgraph.structure.posterior.result import Posterior
 from knockgraph.structure.scores.families import Family, LinearFamily, TableFamily
 
 
-def network_document(
-    model: FamilyModel | ScreenModel,
-    experiments: Experiments,
-    posterior: Posterior,
-    known: sparse.csr_array,
-    **record: Any,
-) -> document.Document:
-    """``record`` is the network's other fields, which are tables or plain values."""
-    evidence = experiments.evidence
+def save(network: Learned, path: FilePath) -> None:
+    """Write everything as JSON, for `load`. Only another saved network is ever replaced."""
+    write_atomically(path, to_json(network), signature=f'"{network_json.FORMAT}"')
+
+
+def to_json(network: Learned) -> bytes:
+    """What `save` writes."""
+    return network_json.document_bytes(_document(network))
+
+
+def _pick(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
+
+
+def _document(network: Learned) -> dict[str, Any]:
+    """The variables are the first of ``nodes``, one for each entry of ``states``."""
+    model, posterior, evidence = network.model, network.posterior, network.evidence
     programs = evidence.programs
-    return document.Document(
-        format=document.FORMAT,
-        version=document.VERSION,
-        **{name: _plain(value) for name, value in record.items()},
-        nodes=model.nodes,
-        states=model.states,
-        conditions=_as(tuple[document.Condition, ...], experiments.conditions),
-        rows_per_condition=experiments.rows_per_condition,
-        rows=experiments.rows,
-        batches=experiments.batches,
-        scale=_as(document.Scale, model.scale),
-        known=pack_sparse(known),
-        posterior=document.Posterior(
-            posterior.method,
-            _as(document.Convergence | None, posterior.convergence),
-            posterior.notes,
-            [len(sample) for sample in posterior.samples],
-            pack(np.concatenate(posterior.samples), "<i4"),
-            pack_sparse(posterior.probabilities),
+    return {
+        "format": network_json.FORMAT,
+        "version": network_json.VERSION,
+        **_pick(network, "versions", "settings", "notes", "warnings", "nodes", "states", "edges"),
+        **_pick(network.experiments, "conditions", "rows_per_condition", "rows", "batches"),
+        **_pick(network, "validation", "programs", "associations", "differences", "known"),
+        **_pick(network, "trust", "off_target_rate"),
+        "scale": {
+            **_pick(model.scale, "transform", "values", "from_zero", "phenotypes"),
+            **_pick(model.scale, "lowest", "highest", "control", "own_control"),
+        },
+        "posterior": {
+            **_pick(posterior, "method", "convergence", "notes"),
+            "arrows_per_sample": [len(sample) for sample in posterior.samples],
+            "samples": pack(np.concatenate(posterior.samples), "<i4"),
+            "probabilities": sparse.coo_array(posterior.probabilities),
+        },
+        "parameters": (
+            _families(model) if isinstance(model, FamilyModel) else _weights(model, posterior)
         ),
-        parameters=_families(model)
-        if isinstance(model, FamilyModel)
-        else _weights(model, posterior),
-        evidence=document.Evidence(
-            _plain(evidence.perturbations),
-            effects=_effects(evidence.effects),
-            graph=pack_sparse(evidence.graph),
-            doses=pack_sparse(evidence.doses),
-            own=pack_sparse(evidence.own),
-            programs=programs
-            and (len(programs[1]), pack_array(programs[0]), pack_array(programs[1])),
-        ),
-    )
+        "evidence": {
+            **_pick(evidence, "perturbations", "graph", "doses", "own"),
+            "effects": _effects(evidence.effects),
+            "programs": programs and (len(programs.activity), *map(pack_array, programs)),
+        },
+        "contexts": {name: _document(own) for name, own in network.contexts.items()},
+    }
 
 
-def _plain(value: Any) -> Any:
-    return value.to_dict("records") if isinstance(value, pd.DataFrame) else value
+def _effects(effects: Effects) -> dict[str, Any]:
+    return {
+        **_pick(effects, "conditions", "rows", "contexts", "scale", "counts", "pseudocount"),
+        **_pick(effects, "offset_sd", "subject_sd", "notes"),
+        **_pick(effects, "phenotypes", "shared_response", "guides", "calibration"),
+        **{name: pack_array(getattr(effects, name)) for name in ("change", "se", "null_z")},
+        "labels": tuple(effects.change.index),
+        "by_context": [pack_array(x) for x in (effects.level, effects.sd, effects.control_se)],
+        "null_rows": len(effects.null_z),
+    }
 
 
-def _effects(effects: Effects) -> document.Effects:
-    def packed(table: pd.DataFrame) -> document.Array:
-        return pack_array(table.to_numpy())
-
-    plain = "rows", "scale", "counts", "pseudocount", "offset_sd", "guides", "calibration", "notes"
-    added = "subject_sd", "phenotypes", "shared_response"
-    return document.Effects(
-        labels=tuple(effects.change.index),
-        conditions=_as(tuple[document.Condition, ...], effects.conditions),
-        change=packed(effects.change),
-        se=packed(effects.se),
-        contexts=effects.contexts,
-        by_context=(packed(effects.level), packed(effects.sd), packed(effects.control_se)),
-        null_rows=len(effects.null_z),
-        null_z=packed(effects.null_z),
-        **{name: _plain(getattr(effects, name)) for name in plain + added},
-    )
-
-
-def _weights(model: ScreenModel, posterior: Posterior) -> document.ScreenParameters:
+def _weights(model: ScreenModel, posterior: Posterior) -> dict[str, Any]:
+    """For each edge of the posterior's samples: the weight that it passes on, and its ``own``."""
     size, drawn = model.graphs.size, model.graphs.edges
     draw = np.repeat(np.arange(model.graphs.count), list(map(len, posterior.samples)))
     source, target = np.concatenate(posterior.samples).T
@@ -100,70 +87,36 @@ def _weights(model: ScreenModel, posterior: Posterior) -> document.ScreenParamet
     level, own = (
         np.bincount(place, drawn["weight"] * (drawn["own"] == k), len(keys)) for k in (0, 1)
     )
-    ceiling = model.ceiling if math.isfinite(model.ceiling) else None
-    return document.ScreenParameters(
-        pack(level, "<f8"), model.unit.tolist(), ceiling, pack_sparse(own[None]), model.kind
-    )
+    return {
+        "type": "screen",
+        **_pick(model, "unit", "ceiling", "kind"),
+        "weights": pack(level, "<f8"),
+        "own": sparse.coo_array(own[None]),
+    }
 
 
-def _as(kind: Any, value: object) -> Any:
-    return msgspec.convert(msgspec.to_builtins(value, enc_hook=lambda x: x.tolist()), kind)
-
-
-def _families(model: FamilyModel) -> document.FamilyParameters:
+def _families(model: FamilyModel) -> dict[str, Any]:
+    """``reported`` and each graph of ``choice`` give every variable one of ``families``."""
     # A family is its own identity, so one that the reported graph shares is written once.
-    families = dict.fromkeys((*model.ensemble.families, *model.reported))
+    families = dict.fromkeys((*model.families, *model.reported))
     number = {family: k for k, family in enumerate(families)}
-    renumber = np.array([number[family] for family in model.ensemble.families])
-    return document.FamilyParameters(
-        [_family(family) for family in families],
-        [number[family] for family in model.reported],
-        len(model.ensemble.choice),
-        pack(renumber[model.ensemble.choice], "<i4"),
-        model.signs,
-    )
+    renumber = np.array([number[family] for family in model.families])
+    return {
+        "type": "families",
+        "families": [_family(family) for family in families],
+        "reported": [number[family] for family in model.reported],
+        "graphs": len(model.choice),
+        "choice": pack(renumber[model.choice], "<i4"),
+        "signs": model.signs,
+    }
 
 
-def _family(family: Family) -> document.Linear | document.Counts | document.Mixed:
-    if isinstance(family, LinearFamily):
-        return _linear(family)
-    configurations, counts = family.configurations.tolist(), family.counts.tolist()
+def _family(family: Family) -> Linear | Counts | Mixed:
+    fields = dict(vars(family))
     if isinstance(family, TableFamily):
-        return document.Counts(family.parents, configurations, counts, family.prior_count)
-    regressions = [_linear(fit) for fit in family.regressions]
-    return document.Mixed(
-        family.discrete_parents, configurations, regressions, _linear(family.pooled), counts
-    )
-
-
-def _linear(fit: LinearFamily) -> document.Linear:
-    covariance = fit.covariance.ravel().tolist()
-    return document.Linear(
-        fit.parents, fit.intercept, fit.slopes.tolist(), covariance, fit.noise_variance
-    )
-
-
-def discrete_network(model: FamilyModel | ScreenModel) -> DiscreteNetwork:
-    """The reported graph with its mean tables, as BIF holds it."""
-    if isinstance(model, ScreenModel) or model.scale.continuous.any():
-        continuous = np.array(model.variables)[model.scale.continuous]
-        raise InputError(
-            f"BIF holds only discrete networks, and these variables are continuous: "
-            f"{listing(continuous)}. Use GraphML, or discretise the data before learning."
-        )
-    states: dict[str, tuple[str, ...]] = dict.fromkeys(model.causes, ("unperturbed", "perturbed"))
-    parents: dict[str, tuple[str, ...]] = dict.fromkeys(model.causes, ())
-    tables = {cause: np.array([1.0, 0.0]) for cause in model.causes}
-    cells = 0
-    for name, own, family in zip(model.variables, model.states, model.reported, strict=True):
-        assert own is not None and isinstance(family, TableFamily)
-        cells += len(own) * math.prod(len(model.units.values[p]) for p in family.parents)
-        if cells > MAX_TABLE_CELLS:
-            raise InputError(
-                f"The tables, up to that of {name!r}, pass the limit of {MAX_TABLE_CELLS:,} cells. "
-                "Use GraphML, or learn with a lower max_parents."
-            )
-        states[name] = own
-        parents[name] = tuple(model.nodes[parent] for parent in family.parents)
-        tables[name] = mean_rows(dense_counts(family, model.units))
-    return DiscreteNetwork(states, parents, tables)
+        return Counts(**fields)
+    if isinstance(family, LinearFamily):
+        fields["covariance"] = family.covariance.ravel()
+        return Linear(**fields)
+    fields["pooled"], *fields["regressions"] = map(_family, (family.pooled, *family.regressions))
+    return Mixed(**fields)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from knockgraph import InputError
-from knockgraph.network.queries import contraction
+from knockgraph.network.responses import contraction
 from knockgraph.structure.scores.families import TableFamily
 from tests.network.builders import enumerate_joint, marginal, network_of, numbered, random_tables
 

@@ -12,9 +12,8 @@ import pandas as pd
 from scipy import special
 
 from knockgraph.network.evidence.tables import Evidence
-from knockgraph.network.findings import Learned
-from knockgraph.network.model.families import Floats
-from knockgraph.structure.numerics import Integers
+from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats, Integers
 from knockgraph.structure.screen.constants import DEVIATION, RESPONSE
 
 _ODDS = 2.0 ** np.arange(-12, -1)
@@ -32,24 +31,22 @@ def difference_columns(contexts: Iterable[str]) -> dict[str, type]:
 
 def difference_table(shared: Learned, contexts: Mapping[str, Learned]) -> pd.DataFrame:
     """The edges that more probably differ than not, with their effect in each context."""
-    nodes, genes = pd.Index(shared.experiments.nodes), len(shared.variables)
+    nodes, genes = pd.Index(shared.nodes), len(shared.variables)
     edges = pd.concat([each.reported for each in (shared, *contexts.values())])
     source, target = (nodes.get_indexer(edges[end]) for end in ("source", "target"))
-    sd = shared.experiments.evidence.control_sd
+    sd = shared.evidence.control_sd
     unit = np.append(np.where(sd > 0, sd, 1), np.ones(len(nodes) - genes))
     slab = float(
         (np.sum((edges["effect"] * unit[source] / unit[target]) ** 2) + 1) / (len(edges) + 1)
     )
     target, source = np.unique(np.array([target, source])[:, target < genes], axis=1)
-    fits = [
-        _slopes(own.experiments.evidence, source, target, unit, slab) for own in contexts.values()
-    ]
+    fits = [_slopes(own.evidence, source, target, unit, slab) for own in contexts.values()]
     slope, variance = np.moveaxis(np.array(fits), 1, 0)
     effects = slope * unit[target] / unit[source]
     for cause in np.unique(source[source >= genes]):
         _allow_for_dose(slope, variance, np.flatnonzero(source == cause))
 
-    # The shared fit rests on the contexts' mean, which says nothing of their difference.
+    # The shared fit can serve as the prior, as the contexts' mean is independent of their contrast.
     chance = shared.posterior.probabilities[source, target] + len(source) / len(nodes) ** 2
     probability = np.zeros(len(source))
     # Two contexts make one comparison, and more make one each.
@@ -91,7 +88,7 @@ def _slopes(
             weighted = level.T / (noise + error**2 @ slope**2)
             covariance = np.linalg.inv(weighted @ level + np.eye(len(parents)) / (_VAGUE * slab))
             slope = covariance @ weighted @ change[rows, child]
-        # A parent that was not perturbed here only carries noise.
+        # The slope of a parent that was not perturbed in this context is left at its prior.
         tried = own[rows, :-1].any(axis=0)
         found[:, edges] = slope * tried, np.where(tried, covariance.diagonal(), _VAGUE * slab)
     return found
@@ -108,7 +105,7 @@ def _allow_for_dose(slope: Floats, variance: Floats, edges: Integers) -> None:
 
 
 def _posterior(log_factor: Floats, chance: Floats, comparisons: int) -> Floats:
-    """Beforehand it is an even chance that nothing differs in any of the ``comparisons``."""
+    """The prior probability that nothing differs in any of the ``comparisons`` is a half."""
     log_odds = np.log(np.outer(_ODDS, chance))
     evidence = (np.logaddexp(0, log_odds + log_factor) - np.logaddexp(0, log_odds)).sum(axis=1)
     belief = special.softmax([np.log(len(_ODDS) * (2 * comparisons - 1)), *evidence])[1:]

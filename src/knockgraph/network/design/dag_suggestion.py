@@ -9,71 +9,86 @@ from numpy.typing import NDArray
 
 from knockgraph.network.design.questions import (
     WORTH_SHOWING,
-    Batch,
     Graphs,
     Pair,
     Suggestion,
-    as_set,
-    describe,
     open_questions,
-    visible_from,
 )
-from knockgraph.network.evidence.experiments import Experiments
 from knockgraph.network.model.causal_model import FamilyModel
 from knockgraph.network.model.screen_model import ScreenModel
+from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import Family, LinearFamily, TableFamily
 
 _USUAL_SHIFT = 2.0
 """How far a perturbation moves its target, in standard deviations of the controls."""
 
-_LEAST_NOISE = 0.1
+_USUAL_ROWS, _LEAST_NOISE = 100, 0.1
+_GOLDEN = (5**0.5 - 1) / 2
 _REPEAT_WEIGHT = 0.5
 """A gene that was perturbed has had its chance to show, so a repeat is expected to add less."""
 
 
 def dag_suggestions(
-    model: FamilyModel | ScreenModel,
-    experiments: Experiments,
-    probabilities: NDArray[np.float64],
-    feasible: list[int],
-    rows: int,
+    network: Learned, feasible: list[int], rows: int | None
 ) -> Iterator[Suggestion]:
     """The gain is the expected fall in the edges' entropies (Tong and Koller 2001)."""
-    batch = Batch(open_questions(*_edges(model, experiments, rows)), feasible)
-    repeat = experiments.targeted[experiments.targeted.sum(axis=1) == 1].any(axis=0)
+    targeted, chance = network.experiments.targeted, network.posterior.probabilities
+    repeat = targeted[targeted.sum(axis=1) == 1].any(axis=0)
     weight = np.where(repeat, _REPEAT_WEIGHT, 1.0)
-    uncertainty = probabilities.sum(axis=1) - np.einsum("ij,ij->i", probabilities, probabilities)
+    uncertainty = chance.sum(axis=1) - np.einsum("ij,ij->i", chance, chance)
+    # For each target that is left, its gain on each question, given the targets chosen so far.
+    gains: dict[int, dict] = {target: {} for target in feasible if target < len(network.variables)}
 
     def worth(target: int) -> tuple[float, bool, float]:
-        return weight[target] * batch.gain(target), not repeat[target], uncertainty[target]
+        return weight[target] * sum(gains[target].values()), not repeat[target], uncertainty[target]
 
-    while batch.gains:
-        best = max(batch.gains, key=worth)
-        gain, questions = float(worth(best)[0]), batch.choose(best, model.nodes)
-        count = sum(bits >= WORTH_SHOWING for bits in questions.values())
+    changed = dict.fromkeys(open_questions(*_edges(network, rows)), 0.0)
+    while gains:
+        for question in changed:
+            for target in question.outcomes.keys() & gains.keys():
+                gains[target][question] = question.gain(target)
+        best = max(gains, key=worth)
+        gain, changed = float(worth(best)[0]), gains.pop(best)
+        for question in changed:
+            question.plan(best)
+        count = sum(bits >= WORTH_SHOWING for bits in changed.values())
         reason = "A repeat: " if repeat[best] else "Not yet perturbed alone: "
         reason += f"tests {count or 'no'} uncertain edge{'s' * (count > 1)}."
-        yield Suggestion(model.nodes[best], gain, bool(repeat[best]), describe(questions), reason)
+        questions = {question.words(network.nodes): bits for question, bits in changed.items()}
+        yield network.nodes[best], gain, bool(repeat[best]), questions, reason
 
 
 def _edges(
-    model: FamilyModel | ScreenModel, experiments: Experiments, rows: int
+    network: Learned, rows: int | None
 ) -> tuple[dict[Pair, Graphs], dict[Pair, Graphs], int]:
-    """The graphs that have each edge, those in which an experiment would show it, and a count."""
-    shifts = np.abs(experiments.evidence.perturbations["change_in_sd"].to_numpy(dtype=float))
+    """The graphs that have each edge, those in which an experiment would show it, and a count.
+
+    A response of z standard errors shows with probability 1 − exp(−z²/8), which is one less the
+    overlap (Bhattacharyya's) of the outcomes with and without it. Each graph has its own draw.
+    """
+    model, experiments = network.model, network.experiments
+    past = zip(experiments.conditions, experiments.rows_per_condition, strict=True)
+    rows = rows or int(np.median([n for each, n in past if each.targets and n] or _USUAL_ROWS))
+    shifts = np.abs(network.evidence.perturbations["change_in_sd"].to_numpy(dtype=float))
     shift = max(_USUAL_SHIFT, np.median([*shifts[np.isfinite(shifts)], _USUAL_SHIFT]))
-    needed = visible_from(model.graphs.count) / (rows * shift**2)
-    spread = np.append(experiments.evidence.control_sd, np.ones(len(model.causes)))
+    uniform = (0.5 + _GOLDEN * np.arange(model.graphs.count)) % 1
+    needed = -8 * np.log1p(-uniform) / (rows * shift**2)
+    spread = np.append(network.evidence.control_sd, np.ones(len(model.causes)))
     present: dict[Pair, Graphs] = defaultdict(int)
     visible: dict[Pair, Graphs] = defaultdict(int)
     for edge, graphs, signal in _strengths(model, spread):
-        present[edge] |= as_set(graphs)
-        visible[edge] |= as_set(graphs & (signal > needed))
+        present[edge] |= _as_bits(graphs)
+        visible[edge] |= _as_bits(graphs & (signal > needed))
     return present, visible, len(needed)
 
 
+def _as_bits(members: NDArray[np.bool_]) -> Graphs:
+    return int.from_bytes(np.packbits(members, bitorder="little").tobytes(), "little")
+
+
 def _strengths(
-    model: FamilyModel | ScreenModel, spread: NDArray[np.float64]
+    model: FamilyModel | ScreenModel, spread: Floats
 ) -> Iterator[tuple[Pair, NDArray[np.bool_], float]]:
     """An edge, some graphs that have it, and its signal in them."""
     if isinstance(model, ScreenModel):
@@ -83,13 +98,13 @@ def _strengths(
             slope = weight[weight != 0].mean() * spread[a] / (spread[b] or np.inf)
             yield (int(a), int(b)), weight != 0, slope**2 / max(1 - slope**2, _LEAST_NOISE)
         return
-    for child, choice in enumerate(model.ensemble.choice.T):
+    for child, choice in enumerate(model.choice.T):
         for family in np.unique(choice):
-            for parent, signal in _signals(model.ensemble.families[family], spread).items():
+            for parent, signal in _signals(model.families[family], spread).items():
                 yield (parent, child), choice == family, signal
 
 
-def _signals(family: Family, spread: NDArray[np.float64]) -> dict[int, float]:
+def _signals(family: Family, spread: Floats) -> dict[int, float]:
     """For each parent, the variance that it causes in the child over the child's own noise."""
     if isinstance(family, LinearFamily):
         caused = (family.slopes * spread[list(family.parents)]) ** 2
@@ -111,6 +126,6 @@ def _table_signal(family: TableFamily, position: int) -> float:
     return float(np.expm1(2 * gained / max(family.counts.sum(), 1.0)))
 
 
-def _log_likelihood(counts: NDArray[np.float64]) -> float:
+def _log_likelihood(counts: Floats) -> float:
     row, state = np.nonzero(counts)
     return float(counts[row, state] @ np.log(counts[row, state] / counts.sum(axis=1)[row]))

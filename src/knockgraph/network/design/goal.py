@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from knockgraph._runtime.errors import InputError, choose, did_you_mean, listing
+from knockgraph._runtime.wording import count
 from knockgraph.data.dataset import LOG_BASES
 from knockgraph.io.identifiers import match_genes
 from knockgraph.io.signature import read_signature
-from knockgraph.network.model.families import Floats
-from knockgraph.structure.numerics import Integers
+from knockgraph.network.model.screen_model import ScreenModel
+from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats, Integers
 
 _BASES: dict[Any, float] = LOG_BASES
 _SLIGHT = 0.5
@@ -62,10 +65,15 @@ class Goal(NamedTuple):
         return 1 - similarity * np.abs(similarity)
 
 
-def make_goal(
-    source: Any, genes: tuple[str, ...], unit: Floats, scale: str | None, by: str, reverse: bool
-) -> Goal:
-    """``scale`` is what the network's changes are differences of, if that is known."""
+def make_goal(network: Learned, source: Any, by: str, reverse: bool) -> Goal:
+    """In the units of the effects; for a sum over DAGs, in those of its predictions."""
+    model, genes = network.model, network.variables
+    if isinstance(model, ScreenModel):
+        unit, scale = model.unit, model.effects.scale
+    else:
+        unit = model.scale.own_change(model.scale.control, network.evidence.control_sd)
+        is_log = model.scale.transform == "none" and model.scale.log_base
+        unit, scale = np.where(unit > 0, unit, 1), model.scale.values if is_log else "linear"
     choose("by", by, dict.fromkeys(["auto", "distance", "direction"]))
     signature = read_signature(source)
     matches = match_genes(signature.change.index, genes)
@@ -85,8 +93,7 @@ def make_goal(
     if not change.any():
         raise InputError("No gene is to change. Give some a number other than 0, or up or down.")
 
-    position = {name: k for k, name in enumerate(genes)}
-    chosen = np.array([position[name] for name in change.index])
+    chosen = pd.Index(genes).get_indexer(change.index)
     wanted = change.to_numpy() * (-1 if reverse else 1)
     comparable = signature.unit == "stated" or (signature.unit != "none" and scale != "linear")
     if by == "distance" and not comparable:
@@ -97,6 +104,6 @@ def make_goal(
     if signature.unit in _BASES and scale in _BASES:
         wanted = wanted * math.log(_BASES[signature.unit], _BASES[scale])
     by = by if by != "auto" else "distance" if comparable else "direction"
-    notes.append(f"Ranked by {by}, over {len(chosen):,} gene{'s' * (len(chosen) > 1)}.")
+    notes.append(f"Ranked by {by}, over {count(len(chosen), 'gene')}.")
     wanted = wanted / unit[chosen] if comparable else wanted
     return Goal(chosen, unit[chosen], wanted, comparable, by, tuple(notes))

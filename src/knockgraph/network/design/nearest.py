@@ -1,26 +1,28 @@
 """The reverse question: which perturbations come nearest to a wanted change."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.options import whole
-from knockgraph.network.design.candidates import (
-    Candidate,
-    Candidates,
-    DagCandidates,
-    ScreenCandidates,
-)
+from knockgraph.effects.significance import row_chunks
 from knockgraph.network.design.goal import Goal, make_goal
-from knockgraph.network.model.causal_model import FamilyModel
-from knockgraph.network.model.families import Floats
-from knockgraph.network.queries.combinations import Combinations
-from knockgraph.network.queries.interventions import same_drug
-from knockgraph.structure.numerics import Singles
+from knockgraph.network.design.pairs import same_drug
+from knockgraph.network.design.suggestion import feasible_targets
+from knockgraph.network.evidence.tables import table_of
+from knockgraph.network.model.screen_model import ScreenModel
+from knockgraph.network.queries import prediction
+from knockgraph.network.queries.interventions import Genes
+from knockgraph.network.responses.combinations import ScreenResponses
+from knockgraph.network.responses.singles import Response, variance_kept
+from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats, Singles
+from knockgraph.structure.screen.constants import DEVIATION
 
 COLUMNS = {
     "perturbation": str,
@@ -45,53 +47,132 @@ what the best of all singles reaches."""
 _NO_NEARER = 0.99
 
 
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `Network.nearest`."""
+class Candidate(NamedTuple):
+    """``row`` is that of the effects, if it was tried."""
 
-    wanted: Any
-    count: int
-    reverse: bool
-    by: str
-    pairs: bool
-    feasible: frozenset[int]
+    label: str
+    nodes: frozenset[int]
+    row: int | None = None
 
-    def __post_init__(self) -> None:
-        if whole("count", self.count, least=1) > MOST_RANKED:
-            raise InputError(f"count is {self.count:,}, but at most {MOST_RANKED:,} are ranked.")
 
-    def in_screen(self, combinations: Combinations) -> pd.DataFrame:
-        """The goal is in the units of the effects."""
-        model = combinations.singles.model
-        goal = self._goal(model.variables, model.unit, model.effects.scale)
-        candidates = ScreenCandidates(combinations, self.feasible, goal)
-        table = _rank(candidates, goal, self.count, self.pairs)
-        if not table["observed"].all() and candidates.listed[-1].row is None:
-            way = "lowered" if model.usual_dose < 0 else "raised"
-            table.attrs["notes"].append(f"An untried gene is {way} as far as targets usually were.")
-        return table
+class Candidates(NamedTuple):
+    """For all at once, roughly and in the goal's units: each one's ``change`` and its ``variance``.
 
-    def in_dags(
-        self, model: FamilyModel, control_sd: Floats, predict: Callable[..., pd.DataFrame]
-    ) -> pd.DataFrame:
-        """The goal is in the data's own units, as the predictions are."""
-        scale = model.scale
-        unit = scale.own_change(scale.control, control_sd)
-        values = scale.values if scale.transform == "none" and scale.log_base else "linear"
-        goal = self._goal(model.variables, np.where(unit > 0, unit, 1), values)
-        candidates = DagCandidates(model, predict, self.feasible, goal)
-        table = _rank(candidates, goal, self.count, self.pairs)
+    ``predict`` gives in full, for one or two together: the changes, their variances and the basis.
+    """
+
+    listed: list[Candidate]
+    change: Singles
+    variance: Floats
+    predict: Callable[..., tuple[Floats, Floats, str]]
+
+
+def nearest(
+    network: Learned,
+    wanted: Any,
+    count: int = 10,
+    *,
+    reverse: bool = False,
+    by: str = "auto",
+    pairs: bool = True,
+    targets: Genes | None = None,
+) -> pd.DataFrame:
+    """The perturbations and pairs that come nearest to a wanted change.
+
+    Parameters
+    ----------
+    wanted
+        For some genes, a change in the units of ``effects``, or "up", "down" or "same": as a
+        mapping, a Series, a DataFrame or a file. Other genes may do as they like.
+    reverse
+        Look for the opposite change.
+    by
+        "distance", or "direction" if its size does not matter. "auto" is the first for amounts.
+    targets
+        What can be perturbed, as in `suggest`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``perturbation``; whether it was ``observed``, and the ``basis`` as in `predict`; its
+        ``distance``, where doing nothing is at 1; its ``similarity``, a cosine; and the share
+        of the change that is ``achieved``. ``attrs["notes"]`` says what was assumed.
+    """
+    model, feasible = network.model, set(feasible_targets(network, targets))
+    if whole("count", count, least=1) > MOST_RANKED:
+        raise InputError(f"count is {count:,}, but at most {MOST_RANKED:,} are ranked.")
+    goal = make_goal(network, wanted, by, reverse)
+    if not isinstance(model, ScreenModel):
+        table = _rank(_in_dags(network, feasible, goal), goal, count, pairs)
         table.attrs["notes"].append("Each is a knock-down, as far as predict takes it to go.")
         return table
+    candidates = _in_screen(network.screen_responses, feasible, goal)
+    table = _rank(candidates, goal, count, pairs)
+    if not table["observed"].all() and candidates.listed[-1].row is None:
+        way = "lowered" if model.usual_dose < 0 else "raised"
+        table.attrs["notes"].append(f"An untried gene is {way} as far as targets usually were.")
+    return table
 
-    def _goal(self, genes: tuple[str, ...], unit: Floats, scale: str | None) -> Goal:
-        return make_goal(self.wanted, genes, unit, scale, self.by, self.reverse)
+
+def _in_dags(network: Learned, feasible: set[int], goal: Goal) -> Candidates:
+    """A knock-down of each node."""
+
+    @cache
+    def predict(*together: Candidate) -> tuple[Floats, Floats, str]:
+        labels = [each.label for each in together]
+        table = prediction.predict(network, knockdown=labels).iloc[goal.genes]
+        sd = (table["upper"] - table["lower"]).to_numpy() / (2 * special.ndtri(0.95))
+        return table["change"].to_numpy(), sd**2, "network"
+
+    listed = [Candidate(network.nodes[node], frozenset([node])) for node in sorted(feasible)]
+    change, variance = np.stack([predict(each)[:2] for each in listed], axis=1)
+    return Candidates(listed, (change / goal.unit).astype("f4"), variance @ goal.unit**-2, predict)
+
+
+def _in_screen(screen: ScreenResponses, feasible: set[int], goal: Goal) -> Candidates:
+    """Every experiment that worked, and each other gene moved as the screen's targets were."""
+    model, effects, genes, unit = screen.model, screen.model.effects, goal.genes, goal.unit
+
+    @cache
+    def respond(candidate: Candidate) -> Response:
+        if candidate.row is not None:
+            return screen.seen([candidate.row])
+        dose = model.usual_dose * model.unit[min(candidate.nodes)]
+        return screen.untried(min(candidate.nodes), dose, (DEVIATION * dose) ** 2)
+
+    def predict(*together: Candidate) -> tuple[Floats, Floats, str]:
+        parts = {min(each.nodes): respond(each) for each in together}
+        response = screen.combine(parts) if len(together) > 1 else respond(together[0])
+        return response.change[genes], response.variance[genes], response.basis
+
+    tried = {k: nodes for nodes, own in screen.rows_of.items() for k in own if nodes <= feasible}
+    untried = [k for k in sorted(feasible) if k < len(model.variables) and not screen.alone(k)]
+    listed = [Candidate(effects.change.index[row], nodes, row) for row, nodes in tried.items()]
+    listed += [Candidate(model.variables[gene], frozenset([gene])) for gene in untried]
+    change, variance = np.empty((len(listed), len(genes)), np.float32), np.empty(len(listed))
+    rows = list(tried)
+    for chunk in row_chunks((len(rows), len(model.variables))):
+        seen, raw, se = (
+            np.nan_to_num(table.to_numpy()[rows[chunk]][:, genes])
+            for table in (effects.shrunken, effects.change, effects.se)
+        )
+        change[: len(rows)][chunk] = seen / unit
+        variance[: len(rows)][chunk] = variance_kept(seen, raw) * se**2 @ unit**-2
+
+    guessed, in_screen = change[len(rows) :], model.kind == "screen"
+    guessed[:] = model.usual.mean[genes] / unit * in_screen
+    guessed[np.equal.outer(untried, genes)] = model.usual_dose
+    variance[len(rows) :] = model.usual.spread[genes] @ unit**-2 * in_screen
+    for k in len(rows) + np.flatnonzero(np.isin(untried, model.graphs.edges["source"])):
+        expected, error, _ = predict(listed[k])
+        change[k], variance[k] = expected / unit, error @ unit**-2
+    return Candidates(listed, change, variance, predict)
 
 
 def _rank(candidates: Candidates, goal: Goal, count: int, pairs: bool) -> pd.DataFrame:
     """A sketch of all singles, and of their sums, chooses those that are predicted in full."""
-    change, variance = candidates.sketch()
-    listed, along = candidates.listed, (change @ goal.wanted.astype(np.float32)).astype(float)
+    listed, change, variance, predict = candidates
+    along = (change @ goal.wanted.astype(np.float32)).astype(float)
     square = np.einsum("ij,ij->i", change, change) + variance
     single = np.array([len(each.nodes) == 1 for each in listed], dtype=bool)
     order = np.argsort(goal.loss(along, square), kind="stable")
@@ -102,7 +183,7 @@ def _rank(candidates: Candidates, goal: Goal, count: int, pairs: bool) -> pd.Dat
 
     def judge(*together: Candidate) -> float:
         if together not in found:
-            expected, error, basis = candidates.predict(together)
+            expected, error, basis = predict(*together)
             sums, label = goal.sums(expected, error), "+".join(sorted(c.label for c in together))
             row = label, basis == "tried", basis, *goal.figures(*sums)
             found[together] = float(goal.loss(*sums)), row
@@ -119,7 +200,7 @@ def _rank(candidates: Candidates, goal: Goal, count: int, pairs: bool) -> pd.Dat
         chosen += sorted(good, key=lambda pair: judge(*pair))[:room]
     chosen.sort(key=lambda together: judge(*together))
     rows = [found[together][1] for together in chosen[:count]]
-    table = pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
+    table = table_of(rows, COLUMNS)
     table.attrs["notes"] = list(goal.notes)
     if not (chosen and judge(*chosen[0]) < _NO_NEARER):
         table.attrs["notes"].append("None of them comes clearly nearer than doing nothing.")

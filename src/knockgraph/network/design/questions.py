@@ -8,30 +8,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from knockgraph.network.fitting.edges import SURE
 
 Graphs = int
 Pair = tuple[int, int]
-
-SETTLED = 0.9
-"""Two nodes that are adjacent in this share of the graphs count as adjacent."""
+Suggestion = tuple[str, float, bool, dict[str, float], str]
+"""A target, its gain, whether it is a repeat, its gain on each question, and the reason."""
 
 WORTH_SHOWING = 0.02
-_QUESTIONS_SHOWN = 5
-_GOLDEN = (5**0.5 - 1) / 2
-
-
-class Suggestion(NamedTuple):
-    """A row of `Network.suggest`."""
-
-    target: str
-    gain: float
-    repeat: bool
-    questions: str
-    reason: str
 
 
 @dataclass(eq=False)
@@ -86,51 +71,6 @@ class Question:
         return bits / sum(map(int.bit_count, self.answers)), freedom
 
 
-class Batch:
-    """For each target that is left, its ``gains`` on each question, given the chosen ones."""
-
-    def __init__(self, questions: Iterable[Question], targets: Iterable[int]) -> None:
-        self.gains: dict[int, dict[Question, float]] = {target: {} for target in targets}
-        for question in questions:
-            self._assess(question)
-
-    def gain(self, target: int) -> float:
-        return sum(self.gains[target].values())
-
-    def choose(self, target: int, nodes: tuple[str, ...]) -> dict[str, float]:
-        """Take it that this experiment will be done. Gives its gain on each question."""
-        gains = self.gains.pop(target)
-        for question in gains:
-            question.plan(target)
-            self._assess(question)
-        return {question.words(nodes): gain for question, gain in gains.items()}
-
-    def _assess(self, question: Question) -> None:
-        for target in question.outcomes.keys() & self.gains.keys():
-            self.gains[target][question] = question.gain(target)
-
-
-def describe(gains: Mapping[str, float]) -> str:
-    """The questions that gain most."""
-    ranked = sorted((q for q in gains if gains[q] >= WORTH_SHOWING), key=lambda q: -gains[q])
-    if len(ranked) > _QUESTIONS_SHOWN:
-        ranked[_QUESTIONS_SHOWN:] = [f"and {len(ranked) - _QUESTIONS_SHOWN} more"]
-    return "; ".join(ranked)
-
-
-def as_set(members: NDArray[np.bool_]) -> Graphs:
-    return int.from_bytes(np.packbits(members, bitorder="little").tobytes(), "little")
-
-
-def visible_from(count: int) -> NDArray[np.float64]:
-    """For each of so many graphs, the z² from which a response shows.
-
-    A response of z standard errors shows with probability 1 − exp(−z²/8), which is one less the
-    overlap (Bhattacharyya's) of the outcomes with and without it. Each graph has its own draw.
-    """
-    return -8 * np.log1p(-((0.5 + _GOLDEN * np.arange(count)) % 1))
-
-
 def open_questions(
     present: Mapping[Pair, Graphs], visible: Mapping[Pair, Graphs], count: int
 ) -> list[Question]:
@@ -152,7 +92,7 @@ def open_questions(
         question = Question(a, b, answers, [everything])
         question.outcomes = {end: (visible.get((end, a + b - end), 0),) for end in (a, b)}
         questions.append(question)
-        if forward and backward and (forward | backward).bit_count() >= SETTLED * count:
+        if forward and backward and (forward | backward).bit_count() >= SURE * count:
             unoriented[a][b] = unoriented[b][a] = question
     for target in unoriented:
         below = _downstream(target, unoriented, present, visible)

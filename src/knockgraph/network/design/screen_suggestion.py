@@ -12,11 +12,12 @@ from scipy import special
 
 from knockgraph._runtime.errors import listing
 from knockgraph._runtime.wording import count
-from knockgraph.network.design.questions import Suggestion, describe
-from knockgraph.network.evidence.experiments import Experiments
-from knockgraph.network.model.families import Floats
+from knockgraph.effects.significance import median, row_chunks
+from knockgraph.network.design.questions import Suggestion
+from knockgraph.network.evidence.tables import Evidence
 from knockgraph.network.model.screen_model import ScreenModel
-from knockgraph.structure.numerics import Integers
+from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats, Integers
 from knockgraph.structure.screen.constants import DEVIATION, RESPONSE
 
 _MOST_COMPARED = 1500
@@ -28,17 +29,18 @@ _REPEAT_WEIGHT = 0.25
 
 
 def screen_suggestions(
-    model: ScreenModel, experiments: Experiments, alternatives: pd.DataFrame, feasible: list[int]
+    network: Learned, model: ScreenModel, feasible: list[int]
 ) -> Iterator[Suggestion]:
     """The gain is the number of edges that an experiment is expected to find or settle."""
     nodes, tried = np.array(model.nodes, dtype=object), abs(model.doses).sum(axis=0) > 0
-    genes, follows = _followers(model, experiments)
+    genes, follows = _followers(model, network.evidence)
     follows[tried[genes]] = 0
-    # A follower has one such regulator, so the candidates share it.
+    # A follower is taken to have one untried regulator, so its chances add up to 1 at most.
     follows /= np.maximum(follows.sum(axis=0), 1)
-    doubts = alternatives.assign(node=pd.Index(nodes).get_indexer(alternatives["source"]))
+    doubts = network.alternatives
+    doubts = doubts.assign(node=pd.Index(nodes).get_indexer(doubts["source"]))
     left, place = list(feasible), dict(zip(genes.tolist(), range(len(genes)), strict=True))
-    unseen, why = _unseen_share(model, experiments)
+    unseen, why = _unseen_share(model, network.evidence)
     usual = len(model.graphs.edges) / model.graphs.count / max(tried.sum(), 1)
     while left:
         gain = np.bincount(doubts["node"], 1 - doubts["probability"], len(nodes)) * _REPEAT_WEIGHT
@@ -55,15 +57,14 @@ def screen_suggestions(
             questions |= {f"{nodes[best]} -> {nodes[genes[k]]} or no edge": own[k] for k in order}
             reason = f"Not yet perturbed, and moves with {listing(nodes[genes[order]], 2)}."
             follows *= 1 - own
-        yield Suggestion(
-            nodes[best], float(gain[best]), bool(tried[best]), describe(questions), reason
-        )
+        yield nodes[best], float(gain[best]), bool(tried[best]), questions, reason
 
 
-def _unseen_share(model: ScreenModel, experiments: Experiments) -> tuple[Floats, list[str]]:
+def _unseen_share(model: ScreenModel, evidence: Evidence) -> tuple[Floats, list[str]]:
     """For each node: how much of a usual target's edges is still to be found, and why."""
-    checks = experiments.evidence.perturbations
-    noise = checks["condition"].map(model.effects.se.median(axis=1) ** 2)
+    checks, se = evidence.perturbations, model.effects.se
+    typical = np.concatenate([median(se.to_numpy()[k], axis=1) for k in row_chunks(se.shape)])
+    noise = checks["condition"].map(pd.Series(typical**2, se.index))
     failed = checks["verdict"].isin(["failed", "unclear"])
     share = (1 - noise.median() / noise).clip(0).fillna(0).mask(failed, _AFTER_FAILURE)
     shares = share.groupby(checks["target"]).min().reindex(model.nodes)
@@ -77,12 +78,11 @@ def _unseen_share(model: ScreenModel, experiments: Experiments) -> tuple[Floats,
     return shares.fillna(1).to_numpy(), reasons.tolist()
 
 
-def _followers(model: ScreenModel, experiments: Experiments) -> tuple[Integers, Floats]:
+def _followers(model: ScreenModel, evidence: Evidence) -> tuple[Integers, Floats]:
     """Some genes, and [leader, follower]: the chance that the one's changes give the other's."""
-    effects, evidence = model.effects, experiments.evidence
-    change, se = effects.change.to_numpy(), effects.se.to_numpy()
-    responds = np.abs(change) > RESPONSE * se
-    responds[effects.own_entries] = False
+    change, se = model.effects.change.to_numpy(), model.effects.se.to_numpy()
+    responds = np.vstack([np.abs(change[k]) > RESPONSE * se[k] for k in row_chunks(change.shape)])
+    responds[model.effects.own_entries] = False
     rows, genes = (
         np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_COMPARED)]
         for counts in (responds.sum(axis=1), responds.sum(axis=0))
@@ -95,7 +95,7 @@ def _followers(model: ScreenModel, experiments: Experiments) -> tuple[Integers, 
     pull, information = leader.T @ (weight * level), (leader**2).T @ weight
     squares = ((leader != 0).T @ (weight * level**2)).astype(float)
     explained = pull**2 / np.maximum(information, 1e-300)
-    # The slope is for the leader's responses to explain, and what it leaves counts against it.
+    # Each follower is regressed on the leader's responses. Residuals beyond chance count against.
     misfit = squares - explained - (np.count_nonzero(leader, axis=0)[:, None] - 1)
     log_odds = (
         np.minimum(explained, RESPONSE**2 * np.count_nonzero(leader, axis=0)[:, None])

@@ -1,11 +1,12 @@
 """The experiments that a network was learned from, without their rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from knockgraph.data.dataset import Condition, Dataset
+from knockgraph.data.dataset import Condition, Dataset, Target
 from knockgraph.graph.dag import Matrix
 from knockgraph.network.evidence.tables import Evidence
 
@@ -40,19 +41,24 @@ class Experiments:
     @cached_property
     def targeted(self) -> Matrix:
         """``targeted[condition, node]``, leaving out perturbations that failed."""
-        return self.working("hard", "soft", "activity", "auto")
+        return self.working()
 
-    def working(self, *kinds: str) -> Matrix:
-        """``[condition, node]``: the targets of these kinds whose perturbation did not fail."""
+    def worked(self) -> Iterator[tuple[int, Target]]:
+        """Each target whose perturbation did not fail, with the position of its condition."""
         table = self.evidence.perturbations
         failed = table[table["verdict"] == "failed"]
         left_out = set(zip(failed["condition"], failed["target"], strict=True))
+        for row, condition in enumerate(self.conditions):
+            for target in condition.targets:
+                if (condition.label, target.name) not in left_out:
+                    yield row, target
+
+    def working(self, kind: str | None = None) -> Matrix:
+        """``[condition, node]``: the targets that `worked`, of one kind or of any."""
         position = {name: index for index, name in enumerate(self.nodes)}
         working = np.zeros((len(self.conditions), len(self.nodes)), dtype=bool)
-        for row, condition in zip(working, self.conditions, strict=True):
-            for target in condition.targets:
-                if target.kind in kinds and (condition.label, target.name) not in left_out:
-                    row[position[target.name]] = True
+        for row, target in self.worked():
+            working[row, position[target.name]] |= kind in (None, target.kind)
         return working
 
 

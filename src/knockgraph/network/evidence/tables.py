@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,14 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from knockgraph.effects.significance import FDR, p_values
 from knockgraph.effects.table import Effects
-from knockgraph.network.model.families import Floats
 from knockgraph.network.model.screen_model import row_of
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.screen.constants import DEVIATION, RESPONSE
 from knockgraph.structure.screen.programs import Programs
 
 ROUTES = ("unexplained", "program", "mediated", "direct", "target")
+_UNEXPLAINED, _PROGRAM, _MEDIATED, _DIRECT, _TARGET = range(len(ROUTES))
 CHECK_COLUMNS: dict[str, type] = {
     "condition": str,
     "target": str,
@@ -102,31 +104,25 @@ class Evidence:
         loading, activity = self.programs
         return activity[:, rows].T.astype(float) @ loading[: len(self.control_sd)].T
 
-    def expected(self, row: int) -> Floats:
-        """The change of each gene that the reported graph and the programs give."""
+    def _passed_on(self, row: int) -> Floats:
+        """The change of each node that the reported graph gives."""
         held, genes = row_of(self.doses, row), len(self.control_sd)
         unit = np.ones(self.graph.shape[0])
         unit[:genes] = np.where(self.control_sd > 0, self.control_sd, 1)
         seen = np.nanmax(np.abs(self.effects.change.to_numpy()[row]) / unit[:genes], initial=1)
         limit = unit * max([seen, *(abs(dose) / unit[node] for node, dose in held.items())])
-        return self._graphs.propagate(held, limit=limit)[0, :genes] + self.shared(row)
+        return self._graphs.propagate(held, limit=limit)[0]
 
-    def route(self, row: int) -> NDArray[np.int8]:
-        """What leads from the targets to each gene, as a place in `ROUTES`."""
+    def _routes(self, row: int) -> NDArray[np.int8]:
+        """How the reported graph leads from the row's targets to each node."""
         route, targets = np.zeros(self.graph.shape[0], np.int8), list(row_of(self.doses, row))
-        change, se = self.effects.change.to_numpy()[row], self.effects.se.to_numpy()[row]
-        # A program must give most of the response, or a part of it and leave only noise.
-        left = np.abs(change - self.shared(row))
-        allowed = np.maximum(np.abs(change) / 2, np.minimum(RESPONSE * se, 0.75 * np.abs(change)))
-        route[: len(change)] = left < allowed
         children = [k for t in targets for m in (self.graph, self.own) for k in row_of(m, t)]
         for child in children:
-            if route[child] < 2 and self.graph.indptr[child] < self.graph.indptr[child + 1]:
-                route[breadth_first_order(self.graph, child, return_predecessors=False)] = 2
-        route[children], route[targets] = 3, 4
+            if not route[child] and self.graph.indptr[child] < self.graph.indptr[child + 1]:
+                route[breadth_first_order(self.graph, child, return_predecessors=False)] = _MEDIATED
         rows, genes = self.effects.own_entries
-        route[genes[rows == row]] = 4
-        return route[: len(change)]
+        route[children], route[[*targets, *genes[rows == row]]] = _DIRECT, _TARGET
+        return route
 
     def inflow(self, rows: slice | NDArray) -> tuple[Floats, Floats]:
         """What each gene's parents and the programs give it in these rows, and its variance.
@@ -141,25 +137,32 @@ class Evidence:
         passed = (level @ self.graph + doses @ self.own)[:, :genes] + shared
         return passed, (variance @ self.graph.power(2) + variance)[:, :genes]
 
-    def total_effects(self, fdr: float = FDR) -> pd.DataFrame:
-        """Which perturbation moved which gene, at this false discovery rate."""
-        change = self.effects.change
+    def total_effects(self, fdr: float = FDR, *, expected: bool = True) -> pd.DataFrame:
+        """Which perturbation moved which gene, at this false discovery rate, and by what route.
+
+        ``expected=False`` leaves out the slowest column: what the graph and the programs give.
+        """
+        effects = self.effects
         found = rows, genes = np.nonzero(self.q_value <= fdr)
-        expected, route = np.zeros(len(rows)), np.zeros(len(rows), np.int8)
+        change, se = (x.to_numpy()[found].astype(float) for x in (effects.change, effects.se))
+        (shared, passed), route = np.zeros((2, len(rows))), np.zeros(len(rows), np.int8)
         for row in np.unique(rows).tolist():
             own = slice(*np.searchsorted(rows, [row, row + 1]))
-            expected[own], route[own] = self.expected(row)[genes[own]], self.route(row)[genes[own]]
-        return pd.DataFrame(
-            {
-                "condition": change.index.to_numpy(object)[rows],
-                "gene": change.columns.to_numpy(object)[genes],
-                "change": change.to_numpy()[found].astype(float),
-                "se": self.effects.se.to_numpy()[found].astype(float),
-                "q_value": self.q_value[found].astype(float),
-                "expected": expected,
-                "route": np.array(ROUTES, dtype=object)[route],
-            }
-        )
+            shared[own], route[own] = self.shared(row)[genes[own]], self._routes(row)[genes[own]]
+            passed[own] = self._passed_on(row)[genes[own]] if expected else 0
+        # A program must give most of the response, or a part of it and leave only noise.
+        allowed = np.maximum(np.abs(change) / 2, np.minimum(RESPONSE * se, 0.75 * np.abs(change)))
+        route[(route == _UNEXPLAINED) & (np.abs(change - shared) < allowed)] = _PROGRAM
+        table = {
+            "condition": effects.change.index.to_numpy(object)[rows],
+            "gene": effects.change.columns.to_numpy(object)[genes],
+            "change": change,
+            "se": se,
+            "q_value": self.q_value[found].astype(float),
+            **({"expected": passed + shared} if expected else {}),
+            "route": np.array(ROUTES, dtype=object)[route],
+        }
+        return pd.DataFrame(table, copy=False)
 
 
 def control_sd(effects: Effects) -> Floats:
@@ -173,7 +176,7 @@ def perturbation_checks(
 ) -> pd.DataFrame:
     """The effects' verdicts. A score may add the probable ``ways`` of each (condition, target)."""
     if not effects.conditions:
-        return _table(CHECK_COLUMNS)
+        return table_of([], CHECK_COLUMNS)
     table = effects.perturbations.rename(columns={"perturbation": "condition", "cells": "rows"})
     sd = pd.Series(control_sd(effects), effects.change.columns)
     sd = table["target"].map(sd[sd > 0]).astype(float)
@@ -212,12 +215,13 @@ def _off_targets(evidence: Evidence) -> pd.DataFrame:
     row, gene, left, p = tests[:, np.argsort(tests[3], kind="stable")[:MOST_LISTED]]
     # Benjamini and Hochberg's, with every entry of the table as a test.
     q = np.minimum.accumulate((p * change.size / np.arange(1, len(p) + 1))[::-1])[::-1]
+    row, gene, left, q = (column[q <= FDR] for column in (row, gene, left, q))
     names = effects.change.index[row.astype(int)], effects.change.columns[gene.astype(int)]
-    return _table(OFF_TARGET_COLUMNS, *(column[q <= FDR] for column in (*names, left, q)))
+    return table_of(list(zip(*names, left, q, strict=True)), OFF_TARGET_COLUMNS)
 
 
 def mutual_responses(effects: Effects) -> pd.DataFrame:
-    """Two chance findings would make a loop, so each must pass a strict test."""
+    """Pairs that move each other, at a stricter FDR, since false calls would make false loops."""
     change, q = effects.change.to_numpy(), effects.q_value.to_numpy()
     rows, targets = effects.own_entries
     alone = np.array([len(effects.conditions[row].targets) == 1 for row in rows], dtype=bool)
@@ -230,9 +234,10 @@ def mutual_responses(effects: Effects) -> pd.DataFrame:
     a, b = np.nonzero(np.triu((moved != 0) & (moved.T != 0), 1))
     kept = np.sort(np.argsort(-np.abs(moved[a, b] * moved[b, a]), kind="stable")[:MOST_LISTED])
     a, b, genes = a[kept], b[kept], effects.change.columns[tried]
-    return _table(FEEDBACK_COLUMNS, genes[a], genes[b], moved[a, b], moved[b, a])
+    pairs = zip(genes[a], genes[b], moved[a, b], moved[b, a], strict=True)
+    return table_of(list(pairs), FEEDBACK_COLUMNS)
 
 
-def _table(kinds: Mapping[str, type], *columns: Sequence | NDArray) -> pd.DataFrame:
-    values = dict(zip(kinds, map(np.asarray, columns), strict=False))
-    return pd.DataFrame(values, columns=list(kinds)).astype(kinds)
+def table_of(rows: Sequence[tuple], kinds: Mapping[str, Any]) -> pd.DataFrame:
+    """With these columns and types, even if it has no row."""
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

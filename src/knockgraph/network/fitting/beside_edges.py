@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from knockgraph.network.evidence.tables import table_of
+from knockgraph.network.fitting.edges import SURE
 from knockgraph.structure.dag_model.building import Screen
 from knockgraph.structure.default_model import Fit
 from knockgraph.structure.posterior.result import Posterior
@@ -23,11 +25,7 @@ ASSOCIATION_COLUMNS: Columns = {
 ALTERNATIVE_COLUMNS = {"group": int, "source": str, "target": str, "probability": float}
 
 _FEWEST_IN_PROGRAM = 3
-_LEAST_SHARE, _SURE_OF_ONE = 0.1, 0.9
-
-
-def table_of(rows: Sequence[tuple], columns: Columns) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+_LEAST_SHARE = 0.1
 
 
 def program_table(screen: Screen, fit: Fit) -> pd.DataFrame:
@@ -83,11 +81,11 @@ def alternative_table(posterior: Posterior, nodes: Sequence[str]) -> pd.DataFram
     probability, ends = posterior.probabilities, np.concatenate(posterior.samples)
     draw = np.repeat(np.arange(len(posterior.samples)), list(map(len, posterior.samples)))
     chance = probability[ends[:, 0], ends[:, 1]]
-    doubtful = np.flatnonzero((chance >= _LEAST_SHARE) & (chance < _SURE_OF_ONE))
+    doubtful = np.flatnonzero((chance >= _LEAST_SHARE) & (chance < SURE))
     doubtful = doubtful[np.argsort(ends[doubtful, 1], kind="stable")]
     rows: list[tuple[int, str, str, float]] = []
     for own in np.split(doubtful, np.flatnonzero(np.diff(ends[doubtful, 1])) + 1):
-        if len(own) < _SURE_OF_ONE * len(posterior.samples):
+        if len(own) < SURE * len(posterior.samples):
             continue
         (sources, place), target = np.unique(ends[own, 0], return_inverse=True), ends[own[0], 1]
         present = np.zeros((len(sources), len(posterior.samples)), bool)
@@ -109,6 +107,6 @@ def _exclusive_groups(present: Flags) -> Iterator[list[int]]:
             covered = present[group].any(axis=0)
             if (covered & present[edge]).mean() < covered.mean() * present[edge].mean() / 2:
                 group.append(edge)
-        if len(group) > 1 and present[group].any(axis=0).mean() >= _SURE_OF_ONE:
+        if len(group) > 1 and present[group].any(axis=0).mean() >= SURE:
             left = [edge for edge in left if edge not in group]
             yield group

@@ -18,6 +18,8 @@ from knockgraph.structure.screen.observed import Flags, Observed, observe
 
 DIRECTIONS = ("experiment", "collider", "propagated", "knowledge", "unknown")
 SUPPORTS = ("experiment", "indirect", "covariation", "knowledge", "unrecorded")
+SURE = 0.9
+"""The probability from which an edge counts as sure."""
 ODDS_TO_ORIENT = 3
 """An edge is shown as oriented only if it is this many times as probable as its reverse."""
 

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from knockgraph._runtime.running import Run
 from knockgraph.effects.table import Effects
-from knockgraph.network.evidence.tables import control_sd
-from knockgraph.network.fitting.beside_edges import table_of
+from knockgraph.network.evidence.tables import control_sd, table_of
+from knockgraph.network.fitting.edges import SURE
 from knockgraph.network.fitting.screens import spread_out
 from knockgraph.network.fitting.validation import COLUMNS, errors_of, held_conditions
 from knockgraph.network.model.screen_model import ScreenModel, usual_response
@@ -21,7 +21,6 @@ from knockgraph.structure.default_model import Fit
 from knockgraph.structure.screen.constants import BORNE_OUT
 from knockgraph.structure.screen.observed import Flags
 
-SURE = 0.9
 _HIDDEN_SHARE = 0.1
 
 

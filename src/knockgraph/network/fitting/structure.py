@@ -14,8 +14,7 @@ from knockgraph.data.dataset import Dataset
 from knockgraph.effects.estimation import estimate
 from knockgraph.effects.table import Effects
 from knockgraph.graph.dag import Matrix
-from knockgraph.network.model.causal_model import FamilyModel
-from knockgraph.network.model.ensemble import fit_ensemble
+from knockgraph.network.model.causal_model import FamilyModel, fit_ensemble
 from knockgraph.network.model.families import slopes_of
 from knockgraph.network.model.scale import Scale
 from knockgraph.structure.dag_model.building import has_experiments
@@ -56,7 +55,7 @@ def fit_families(
     parents = (tuple(np.flatnonzero(column).tolist()) for column in reported.T)
     model = FamilyModel(
         *(data.variables, data.states, data.causes, scale, run.seed),
-        ensemble=fit_ensemble(family, posterior.samples, count, run),
+        *fit_ensemble(family, posterior.samples, count, run),
         reported=tuple(map(family, range(count), parents)),
         signs=tuple(np.where(doses.sum(axis=0)[count:] < 0, -1, 1).tolist()),
     )

@@ -9,20 +9,18 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, did_you_mean
-from knockgraph._runtime.options import whole
+from knockgraph._runtime.options import one_or_many, whole
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Condition, Dataset
 from knockgraph.effects.table import Effects
 from knockgraph.graph.dag import Matrix
 from knockgraph.network.evidence.tables import Evidence
 from knockgraph.network.fitting.structure import doses_of, fit_families
-from knockgraph.network.model.causal_model import FamilyModel
+from knockgraph.network.model.causal_model import FamilyModel, Intervention
 from knockgraph.network.model.families import Floats
-from knockgraph.network.model.responses import Intervention
 from knockgraph.network.model.scale import measure_scale
 from knockgraph.network.model.screen_model import usual_response
-from knockgraph.network.queries.interventions import names_in
-from knockgraph.network.queries.prediction import respond
+from knockgraph.network.responses.dags import respond
 from knockgraph.structure.learning import LearningOptions
 
 FOLDS, _OWN_FOLDS = 5, 3
@@ -50,7 +48,7 @@ def choose_folds(
         groups = np.array_split(np.array(testable)[order], min(wanted, len(order)))
         folds = [group.tolist() for group in groups]
     else:
-        names = [str(name) for name in names_in(validate)]
+        names = [str(name) for name in one_or_many(validate)]
         for name in names:
             if name not in testable:
                 raise InputError(

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import Family, LinearFamily, MixedFamily, TableFamily
-
-Floats = NDArray[np.float64]
 
 # Keeps a row without any count uniform, under a score that has no prior.
 _LEAST_COUNT = 1e-12

@@ -37,7 +37,7 @@ class Usual(NamedTuple):
         for _ in range(10):
             weight = 1 / (variance + error + 1e-12) ** 2
             variance = max(float(np.average(squares - error, weights=weight)), 0)
-        # A gene far beyond that prior is believed on its own evidence.
+        # An outlier gets a prior variance of its own, so that it is hardly shrunk.
         own = np.maximum(variance, squares - RESPONSE**2 * error)
         return self.mean * own / (own + error + 1e-300)
 
@@ -56,7 +56,7 @@ def usual_response(effects: Effects, rows: NDArray[np.bool_]) -> Usual:
         squares += (change[chunk] ** 2).sum(axis=0, where=counted)
         noise += (se[chunk] ** 2).sum(axis=0, where=counted)
     mean, squares, noise = np.array([total, squares, noise]) / count.clip(1)
-    # A gene that never moved still might, so none is surer than a tenth of its noise allows.
+    # A gene that never moved still might, so its spread is at least a tenth of its noise.
     spread = np.maximum(squares - mean**2 - noise, noise / 10)
     shared = np.nan_to_num(effects.control_se.iloc[0].to_numpy(float)) ** 2
     return Usual(mean, (noise + spread) / count.clip(1) + shared, spread)
@@ -97,7 +97,8 @@ class ScreenModel(CausalModel):
     @cached_property
     def control_error(self) -> Floats:
         """The part of every measured change that the controls' own error gives it."""
-        removed = self.effects.change.to_numpy() - self.effects.recentred()[0]
+        change, recentred = self.effects.change.to_numpy(), self.effects.recentred()[0]
+        removed = [np.fmax.reduce(change[k] - recentred[k]) for k in row_chunks(change.shape)]
         return np.nan_to_num(np.fmax.reduce(removed))
 
     @cached_property

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from knockgraph._runtime.compiled import kernel
-from knockgraph.network.model.families import Floats
-from knockgraph.structure.numerics import Integers, Records
+from knockgraph.structure.numerics import Floats, Integers, Records
 from knockgraph.structure.screen.graphs import drawn_edges, entries
 
 _UNDAMPED_VISITS = 10

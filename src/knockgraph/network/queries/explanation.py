@@ -9,13 +9,14 @@ from scipy.sparse.csgraph import shortest_path
 
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.options import whole
-from knockgraph.network.model.causal_model import CausalModel, FamilyModel
+from knockgraph.network.model.causal_model import FamilyModel, Intervention
 from knockgraph.network.model.families import Floats, parents_of
-from knockgraph.network.model.responses import Intervention, check_interval, summarise
 from knockgraph.network.model.screen_model import row_of
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
-from knockgraph.network.queries.forward import worlds
-from knockgraph.network.queries.singles import Singles
+from knockgraph.network.queries.prediction import check_interval, summarise
+from knockgraph.network.responses.combinations import ScreenResponses
+from knockgraph.network.responses.simulation import worlds
+from knockgraph.network.result import Learned
 from knockgraph.structure.screen.constants import CLEAR
 
 Path = tuple[int, ...]
@@ -24,36 +25,35 @@ _BEAM, _LONGEST, _SPARE, _DRAWS = 500, 12, 4, 2000
 
 
 def explain(
-    fitted: FamilyModel | Singles, source: str, target: str, paths: int, interval: float
+    network: Learned, source: str, target: str, *, paths: int = 5, interval: float = 0.9
 ) -> pd.DataFrame:
-    """See `Network.explain`."""
+    """The effect of one unit of ``source`` on ``target``, in the units of ``edges``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Rows whose ``part`` is "total", "direct", "mediated", then "path" for each of the
+        strongest indirect ``paths``, and "rest" for what those leave. ``probability`` is that
+        of the part being there at all; ``effect``, ``lower`` and ``upper`` allow for it. In
+        the default models, a perturbed source's total is what its own experiment did.
+    """
     check_interval(interval)
-    model: CausalModel = fitted.model if isinstance(fitted, Singles) else fitted
+    model = network.model
     start, end = model.position(source, "source"), model.position(target, "target")
     if start == end:
         raise InputError(f"source and target are both {source!r}. Name two different genes.")
     if end >= len(model.variables):
         raise InputError(f"{target!r} was not measured, so nothing is known of effects on it.")
-    graphs = fitted.model.graphs if isinstance(fitted, Singles) else fitted.graphs
-    routes = [(start, end), *_strongest_paths(graphs, start, end, whole("paths", paths))]
-    if isinstance(fitted, Singles):
-        return _table(model, routes, *_in_screen(fitted, routes), interval)
-    if fitted.scale.continuous.all():
-        expected, draws = _along(graphs, routes), _along(fitted.varied, routes)
+    routes = [(start, end), *_strongest_paths(model.graphs, start, end, whole("paths", paths))]
+    if isinstance(model, FamilyModel):
+        if model.scale.continuous.all():
+            expected, draws = _along(model.graphs, routes), _along(model.varied, routes)
+        else:
+            expected = draws = _by_simulation(model, routes)
+        expected, draws = (_parts(effects * model.sign(start)) for effects in (expected, draws))
+        probability = np.mean(expected != 0, axis=0)
     else:
-        expected = draws = _by_simulation(fitted, routes)
-    expected, draws = (_parts(effects * fitted.sign(start)) for effects in (expected, draws))
-    return _table(model, routes, expected, draws, np.mean(expected != 0, axis=0), interval)
-
-
-def _table(
-    model: CausalModel,
-    routes: list[Path],
-    expected: Floats,
-    draws: Floats,
-    probability: Floats,
-    interval: float,
-) -> pd.DataFrame:
+        expected, draws, probability = _in_screen(network.screen_responses, routes)
     names = [" → ".join(model.nodes[node] for node in route) for route in routes]
     parts = [("total", ""), ("direct", names[0]), ("mediated", "")]
     parts += [*(("path", name) for name in names[1:]), ("rest", "")]
@@ -75,7 +75,7 @@ def _strongest_paths(graphs: WeightedGraphs, start: int, end: int, count: int) -
     """The indirect paths with the largest mean absolute effect. A beam search proposes them."""
     passed, own = graphs.mean(False, np.abs), graphs.mean(True, np.abs)
     steps = shortest_path(passed.T, unweighted=True, indices=end)
-    # Units differ, so paths that end at different nodes are compared by what lies ahead of them.
+    # To be in the same units, an unfinished path is multiplied by its shortest ways to the end.
     ahead, reach = np.zeros(graphs.size), np.eye(1, graphs.size, end)[0]
     for _ in range(_LONGEST):
         ahead, reach = np.where(ahead, ahead, reach), passed @ reach
@@ -109,15 +109,15 @@ def _along(graphs: WeightedGraphs, routes: list[Path], total: Floats | None = No
     return np.column_stack([total, *(_carried(graphs, route) for route in routes)])
 
 
-def _in_screen(singles: Singles, routes: list[Path]) -> tuple[Floats, Floats, Floats]:
+def _in_screen(screen: ScreenResponses, routes: list[Path]) -> tuple[Floats, Floats, Floats]:
     """The parts' means, draws and probabilities. A tried source's total is its experiment."""
-    model, (start, end) = singles.model, routes[0]
-    rows = singles.nearest(start)
-    seen = singles.seen(rows) if rows else None
-    # A slight change meets neither a floor nor a ceiling.
+    model, (start, end) = screen.model, routes[0]
+    rows = screen.nearest(start)
+    seen = screen.seen(rows) if rows else None
+    # An untried source is moved too little for any gene to meet a floor or a ceiling.
     dose = seen.dose if seen else model.largest * model.unit[start] / 100
     effects = _along(model.graphs, routes, model.respond({start: dose})[:, end] / dose)
-    # Where the listed paths are all that there is, they are exact and the steady state is not.
+    # The steady state is approximate, so where the listed paths add up to it, take their sum.
     listed = effects[:, 1:].sum(axis=1)
     effects[:, 0] = np.where(
         np.isclose(effects[:, 0], listed, rtol=1e-2, atol=0), listed, effects[:, 0]

@@ -1,106 +1,158 @@
 """What an experiment that was not done would show."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError
+from knockgraph._runtime.options import positive
 from knockgraph.effects.significance import FDR
-from knockgraph.network.evidence.experiments import Experiments
-from knockgraph.network.model.causal_model import CausalModel, FamilyModel
+from knockgraph.network.model.causal_model import CausalModel, FamilyModel, Intervention
 from knockgraph.network.model.families import Floats
-from knockgraph.network.model.responses import Intervention, Responses, check_interval, summarise
-from knockgraph.network.queries.contraction import TooWide, plan, repeats_per_graph, respond_exactly
-from knockgraph.network.queries.forward import respond_by_simulation
 from knockgraph.network.queries.interventions import (
+    Amounts,
     Genes,
+    Wanted,
     names_in,
     plan_interventions,
     state_position,
+    wanted_by,
 )
+from knockgraph.network.queries.screen_prediction import predict_screen
 from knockgraph.network.queries.shifts import Shifts
-
-
-def respond(
-    model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
-) -> Responses:
-    """In closed form for regressions, exactly for tables, and otherwise by simulation."""
-    if model.scale.continuous.all():
-        return _respond_linearly(model, interventions, rng)
-    if not model.scale.continuous.any():
-        with suppress(TooWide):
-            return respond_exactly(model, interventions, rng)
-    return respond_by_simulation(model, interventions, rng)
-
-
-def _respond_linearly(
-    model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
-) -> Responses:
-    genes, keep = len(model.variables), {node: done.keep for node, done in interventions.items()}
-    floor = np.pad(model.scale.floor - model.scale.control, (0, len(model.causes)))
-    means = {node: done.shift for node, done in interventions.items()}
-    drawn = {node: done.draw((model.varied.count,), rng) for node, done in interventions.items()}
-    changes = model.graphs.propagate(means, keep, floor), model.varied.propagate(drawn, keep, floor)
-    return Responses(model.scale.control, *(change[:, :genes] for change in changes))
+from knockgraph.network.responses.contraction import plan
+from knockgraph.network.responses.dags import respond
+from knockgraph.network.result import Learned
 
 
 def predict(
-    model: FamilyModel, shifts: Shifts, requests: Mapping[str, Any], interval: float
+    network: Learned,
+    knockout: Genes = (),
+    knockdown: Amounts = (),
+    overexpress: Amounts = (),
+    *,
+    give: Amounts = (),
+    level: Mapping[str, float | str] | None = None,
+    shift: Mapping[str, float] | None = None,
+    scale: str | None = None,
+    interval: float = 0.9,
+    context: str | None = None,
 ) -> pd.DataFrame:
-    """See `Network.predict`."""
-    interventions, notes = plan_interventions(requests, shifts)
-    control, *changes = responses = respond(model, interventions, shifts.rng)
-    expected, draws = (model.scale.own_change(control, change) for change in changes)
-    reached = np.mean(responses.expected != 0, axis=0)
-    table = prediction_table(model, control, *summarise(expected, draws, interval), reached)
-    notes += _blind_spots(shifts.experiments, interventions)
-    table.attrs |= {"basis": "network", "notes": notes}
+    """The change in every variable's mean when all of these are done at once.
+
+    Parameters
+    ----------
+    knockout
+        Genes to cut off from their parents and remove. Where zero does not mean absent, the
+        level is taken from the perturbations that were tried. The default model answers with
+        the gene's own experiment, unless the design calls that soft.
+    knockdown
+        For each gene, the share of its control level that is left. It keeps its parents.
+        Names alone are shifted as far as in the experiment.
+    overexpress
+        Likewise, with multiples of the control level.
+    give
+        Drugs, by name as they were tried, or each with a dose in the units of the design.
+    level
+        Genes to cut off from their parents and hold at a value or a state.
+    shift
+        Amounts to add to genes, which keep their parents.
+    scale
+        "linear", "log", "log2" or "log10": what the values were, if the data did not say.
+        It is asked for only where the answer depends on it.
+    interval
+        The probability that ``lower`` and ``upper`` enclose.
+    context
+        One of ``contexts``. By default, the answer is for their mean.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by variable, in the units of the data that were given: ``change``, ``lower``,
+        ``upper``, ``control``, ``predicted``, and ``downstream``, the probability that the
+        variable is reached at all. ``attrs["notes"]`` says what was assumed, and
+        ``attrs["basis"]`` is "tried", "another dose", "untried", "combination" or, for a
+        named score or data without experiments, "network".
+    """
+    check_interval(interval)
+    network = network.in_context(context)
+    model, shifts, units = network.model, Shifts(network, scale), network.model.scale
+    requests = {"knockout": knockout, "knockdown": knockdown, "overexpress": overexpress}
+    wanted = wanted_by(model, **requests, give=give, level=level, shift=shift)
+    if isinstance(model, FamilyModel):
+        interventions, notes = plan_interventions(wanted, shifts)
+        notes += _blind_spots(network, wanted)
+        control, expected, draws = respond(model, interventions, shifts.rng)
+        reached = np.mean(expected != 0, axis=0)
+        expected, draws = (units.own_change(control, each) for each in (expected, draws))
+        table = _table(model, control, summarise(expected, draws, interval), reached)
+        table.attrs |= {"basis": "network", "notes": notes}
+        return table
+    response, changes, notes = predict_screen(network.screen_responses, shifts, wanted, interval)
+    table = _table(model, units.control, units.own_change(units.control, changes), response.reached)
+    if units.transform == "log2":
+        table["log2_fold_change"] = np.where(units.on_scale, changes[0], np.nan)
+    table.attrs |= {"basis": response.basis, "notes": notes}
     return table
 
 
-def prediction_table(model: CausalModel, control: Floats, *columns: Floats) -> pd.DataFrame:
-    """From the fitted ``control``, and the change, its interval and the chance of being reached."""
-    change, lower, upper, reached = columns
-    control = model.scale.to_own(control)
+def _table(model: CausalModel, control: Floats, changes: Floats, reached: Floats) -> pd.DataFrame:
+    """``control`` is as fitted, and ``changes`` has the rows of `summarise` in the user's units."""
+    (change, lower, upper), control = changes, model.scale.to_own(control)
     # A gene that is removed reads 0, and not what rounding leaves of it.
     predicted = np.where(np.abs(control + change) > 1e-12 * np.abs(control), control + change, 0)
     table = {"change": change, "lower": lower, "upper": upper, "control": control}
-    table |= {"predicted": predicted, "downstream": reached}
+    table |= {"predicted": predicted, "downstream": reached[: len(change)]}
     return pd.DataFrame(table, index=pd.Index(model.variables, name="variable"))
 
 
-def _blind_spots(
-    experiments: Experiments, interventions: Mapping[int, Intervention]
-) -> Iterator[str]:
+def _blind_spots(network: Learned, wanted: Wanted) -> Iterator[str]:
     """Effects that may be missing altogether, which no interval can show."""
-    changed = {experiments.nodes[node] for node in interventions}
+    changed, experiments = {network.nodes[node] for node in wanted}, network.experiments
     for a, b in experiments.feedback:
         if a in changed or b in changed:
             yield (
                 f"{a} and {b} each respond to the other. An acyclic network carries only one of "
                 "the two effects; the table of total effects has what was observed."
             )
-    for node in (node for node in interventions if node < len(experiments.evidence.control_sd)):
-        moved = (experiments.evidence.q_value[:, node] <= FDR).any()
+    for node in (node for node in wanted if node < len(network.variables)):
+        moved = (network.evidence.q_value[:, node] <= FDR).any()
         if not (moved or experiments.targeted[:, node].any()):
             yield (
-                f"No perturbation moved {experiments.nodes[node]}, so its effects are known "
+                f"No perturbation moved {network.nodes[node]}, so its effects are known "
                 "only from how rows vary within conditions. In noisy data some will be missing."
             )
 
 
 def query(
-    model: CausalModel,
-    variables: Genes | None,
-    given: Mapping[str, Any] | None,
-    do: Mapping[str, Any] | None,
-    interval: float,
+    network: Learned,
+    variables: Genes | None = None,
+    *,
+    given: Mapping[str, Any] | None = None,
+    do: Mapping[str, Any] | None = None,
+    interval: float = 0.9,
 ) -> pd.DataFrame:
-    """See `Network.query`."""
+    """The distribution of discrete variables: exact in each graph, averaged over graphs.
+
+    Parameters
+    ----------
+    variables
+        Those to ask about. By default, all that are neither given nor set.
+    given
+        States that were observed, after ``do``. They tell of causes as well as effects.
+    do
+        States that are forced, which cuts those variables off from their parents.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by variable and state: ``probability``, ``lower`` and ``upper``.
+    """
     check_interval(interval)
+    model = network.model
     observed, forced = _states(model, "given", given), _states(model, "do", do)
     if both := observed.keys() & forced.keys():
         raise InputError(f"{model.nodes[min(both)]!r} is in both given and do. Keep it in one.")
@@ -111,27 +163,23 @@ def query(
     if not asked or not isinstance(model, FamilyModel):
         raise InputError("query needs discrete variables, and these are continuous. Use predict.")
     interventions = {node: Intervention(keep=0, state=state) for node, state in forced.items()}
-    repeats, rng = repeats_per_graph(model.ensemble), model.new_rng()
-    means: dict[int, list[np.ndarray]] = {node: [] for node in asked}
-    draws: dict[int, list[np.ndarray]] = {node: [] for node in asked}
-    for node, graphs, contraction in plan(model, list(means), observed):
-        joint = contraction.run([interventions], len(graphs) * repeats, rng)[0]
-        # A draw under which the evidence is impossible says nothing about the answer.
-        possible = joint[joint.sum(axis=1) > 0]
-        if joint[0].sum() == 0:
-            raise InputError("The network gives what is given a probability of zero. Give less.")
-        conditional = possible / possible.sum(axis=1, keepdims=True)
-        means[node] += [conditional[0]] * len(graphs)
-        draws[node].append(conditional[1:] if len(conditional) > 1 else conditional)
-    rows = [
-        (model.variables[node], *row)
-        for node in means
-        for row in zip(
-            model.states[node] or (),
-            *summarise(np.array(means[node]), np.concatenate(draws[node]), interval),
-            strict=True,
-        )
-    ]
+    rng, rows = model.new_rng(), []
+    plans = plan(model, list(dict.fromkeys(asked)), observed)
+    for node, contractions in groupby(plans, lambda each: each.variable):
+        means, draws = [], []
+        for contraction in contractions:
+            joint = contraction.run(rng, interventions)[0]
+            if joint[0].sum() == 0:
+                raise InputError(
+                    "The network gives what is given a probability of zero. Give less."
+                )
+            # A draw under which the evidence is impossible says nothing about the answer.
+            possible = joint[joint.sum(axis=1) > 0]
+            conditional = possible / possible.sum(axis=1, keepdims=True)
+            means += [conditional[0]] * len(contraction.graphs)
+            draws.append(conditional[1:] if len(conditional) > 1 else conditional)
+        found = summarise(np.array(means), np.concatenate(draws), interval)
+        rows += [(model.nodes[node], *row) for row in zip(model.states[node], *found, strict=True)]
     table = pd.DataFrame(rows, columns=["variable", "state", "probability", "lower", "upper"])
     return table.set_index(["variable", "state"])
 
@@ -152,3 +200,19 @@ def _states(model: CausalModel, argument: str, chosen: Mapping[str, Any] | None)
         raise InputError(f"{argument} is {chosen!r}, but must map variables to their states.")
     nodes = {_discrete(model, name, argument): state for name, state in chosen.items()}
     return {node: state_position(model, node, state) for node, state in nodes.items()}
+
+
+def summarise(expected: Floats, draws: Floats, interval: float) -> Floats:
+    """Three rows: each column's mean, and the ends of a central interval widened to hold it.
+
+    A rare graph with a large effect can put the mean outside the central draws.
+    """
+    mean = expected.mean(axis=0)
+    lower, upper = np.quantile(draws, [(1 - interval) / 2, (1 + interval) / 2], axis=0)
+    # Adding zero turns -0.0 into 0.0.
+    return np.array([mean, np.minimum(lower, mean), np.maximum(upper, mean)]) + 0.0
+
+
+def check_interval(interval: float) -> None:
+    if positive("interval", interval) >= 1:
+        raise InputError(f"interval is {interval!r}, but must be below 1: write 0.9 for 90%.")

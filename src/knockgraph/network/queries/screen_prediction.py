@@ -1,141 +1,112 @@
 """Predictions for a screen. They start from what was observed; the network supplies the rest."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from knockgraph._runtime.errors import InputError, listing
+from knockgraph.network.model.causal_model import Intervention
 from knockgraph.network.model.families import Floats
-from knockgraph.network.model.responses import Intervention
 from knockgraph.network.model.saturation import level_off
 from knockgraph.network.model.screen_model import ScreenModel
-from knockgraph.network.queries.combinations import Combinations
-from knockgraph.network.queries.interventions import checked_amount, wanted_by
-from knockgraph.network.queries.prediction import prediction_table
-from knockgraph.network.queries.shifts import Shifts
-from knockgraph.network.queries.singles import SIGNS, Response, Singles
+from knockgraph.network.queries.interventions import Wanted
+from knockgraph.network.queries.shifts import Explained, Shifts
+from knockgraph.network.responses.combinations import ScreenResponses
+from knockgraph.network.responses.singles import SIGNS, Response
 
-
-class _Single(NamedTuple):
-    response: Response
-    done: Intervention
-    basis: str
-    note: str
+_BY_EDGES = " No experiment shows that, so its edges in the network predict it."
+_CANNOT_TELL = (
+    " The screen cannot tell what that does, as no experiment moved it alone. Shown here is the "
+    "mean response to the other perturbations, and their spread."
+)
 
 
 def predict_screen(
-    combinations: Combinations, shifts: Shifts, requests: Mapping[str, Any], interval: float
-) -> pd.DataFrame:
-    """See `Network.predict`."""
-    singles, model = combinations.singles, combinations.singles.model
-    wanted = {
-        node: ("knockout", None) if request == ("knockdown", 0) else request
-        for node, request in wanted_by(model, requests).items()
-    }
-    found: dict[int, _Single] = {}
+    screen: ScreenResponses, shifts: Shifts, wanted: Wanted, interval: float
+) -> tuple[Response, Floats, list[str]]:
+    """The response; its change, lower and upper bound as three rows; and what was assumed."""
+    model, parts, notes = screen.model, {}, []
     unstated = {node: action for node, (action, amount) in wanted.items() if amount is None}
-    if len(wanted) > 1 and len(unstated) == len(wanted) and (rows := singles.tried(unstated)):
-        response, basis = singles.seen(rows), "tried"
-        notes = [f"This combination was tried, as {_labels(singles, rows)}: here is what it did."]
+    if len(unstated) == len(wanted) > 1 and (rows := screen.tried(unstated)):
+        response, labels = screen.seen(rows), _labels(screen, rows)
+        notes.append(f"This combination was tried, as {labels}: here is what it did.")
     else:
-        found = {node: _single(singles, shifts, node, *wanted[node]) for node in wanted}
-        notes = [f"{model.nodes[node]} {part.note}" for node, part in found.items()]
-        response, _, basis, _ = next(iter(found.values()))
-        if len(found) > 1:
-            parts = {node: part.response for node, part in found.items()}
-            keep = {node: part.done.keep for node, part in found.items()}
-            response, basis = combinations.combine(parts, keep), "combination"
+        for node in wanted:
+            response, note = _single(screen, shifts, node, *wanted[node])
+            parts[node] = response
+            notes.append(f"{model.nodes[node]} {note}")
+        if len(parts) > 1:
+            response = screen.combine(parts)
             notes.append("This combination was not tried, so it is worked out from its singles.")
 
-    genes, scale = len(model.variables), model.scale
     if len(unstated) == len(wanted):
         # An experiment as it is usually done is set against the controls as they were measured.
         error = np.pad(model.control_error, (0, len(model.causes)))
-        error[[node for node, part in found.items() if part.basis != "tried"]] = 0
+        error[[node for node, part in parts.items() if part.basis != "tried"]] = 0
         lowest = np.minimum(model.floor, response.change)
         response = response._replace(change=np.maximum(response.change + error, lowest))
-    borrowed = {node: part.done.shifts for node, part in found.items() if len(found) == 1}
-    changes = _with_bounds(model, response, borrowed, interval)
-    if scale.transform != "none":
-        follows = scale.on_scale & ~np.isin(np.arange(genes), list(wanted))
+    changes = _with_bounds(model, response, min(wanted), interval)
+    if model.scale.transform != "none":
+        follows = model.scale.on_scale & ~np.isin(np.arange(len(model.variables)), list(wanted))
         changes = np.where(follows, level_off(changes, *model.rise_limits), changes)
-    own = scale.own_change(scale.control, changes)
-    table = prediction_table(model, scale.control, *own, response.reached[:genes])
-    if scale.transform == "log2":
-        table["log2_fold_change"] = np.where(scale.on_scale, changes[0], np.nan)
-    table.attrs |= {"basis": basis, "notes": notes}
-    return table
+    return response, changes, notes
 
 
-def _with_bounds(
-    model: ScreenModel, response: Response, borrowed: Mapping[int, Floats | None], interval: float
-) -> Floats:
-    """Three rows: each gene's change, and its lower and upper bound.
-
-    ``borrowed`` has the draws of a target's uncertain dose, which are skewed.
-    """
+def _with_bounds(model: ScreenModel, response: Response, target: int, interval: float) -> Floats:
     genes, tails = len(model.variables), [(1 - interval) / 2, (1 + interval) / 2]
     change = response.change[:genes]
     # No change is known exactly: even an edge that no draw holds might be there.
     least = np.maximum(model.usual.error / model.graphs.count, (1e-6 * model.unit[:genes]) ** 2)
     margin = special.ndtri(tails[1]) * np.sqrt(response.variance[:genes] + least)
     lower, upper = change - margin, change + margin
-    for node, shifts in borrowed.items():
-        if shifts is not None:
-            low, high = np.quantile(shifts, tails)
-            lower[node] = min(low, change[node] - math.sqrt(least[node]))
-            upper[node] = max(high, change[node] + math.sqrt(least[node]))
+    if response.doses is not None:  # these are skewed
+        low, high = np.quantile(response.doses, tails)
+        lower[target] = min(low, change[target] - math.sqrt(least[target]))
+        upper[target] = max(high, change[target] + math.sqrt(least[target]))
     return np.array([change, np.maximum(lower, np.minimum(model.floor[:genes], change)), upper])
 
 
-def _labels(singles: Singles, rows: list[int]) -> str:
-    return listing(singles.model.effects.change.index[rows], 3)
+def _labels(screen: ScreenResponses, rows: list[int]) -> str:
+    return listing(screen.model.effects.change.index[rows], 3)
 
 
-def _single(singles: Singles, shifts: Shifts, node: int, action: str, amount: Any) -> _Single:
-    model, name = singles.model, singles.model.nodes[node]
-    if amount is None and (rows := singles.tried({node: action})):
-        note = f"was tried, going by its own perturbation {_labels(singles, rows)}."
+def _single(
+    screen: ScreenResponses, shifts: Shifts, node: int, action: str, amount: float | None
+) -> tuple[Response, str]:
+    model, name = screen.model, screen.model.nodes[node]
+    if amount is None and (rows := screen.tried({node: action})):
+        note = f"was tried, going by its own perturbation {_labels(screen, rows)}."
         kinds = {model.effects.conditions[row].targets[0].kind for row in rows}
-        if name in singles.experiments.drugs and action != "give":
+        if name in screen.experiments.drugs and action != "give":
             note += " It counts as a drug, which can only be given."
             note += " For a gene, state its direction."
         elif action == "knockout" and node < len(model.variables) and "auto" in kinds:
             note += " That is taken for a knock-out, unless the design calls it soft."
-        return _Single(singles.seen(rows), Intervention(float(action != "knockout")), "tried", note)
-    amount = None if amount is None else checked_amount(action, name, amount)
+        return screen.seen(rows)._replace(keep=float(action != "knockout")), note
     if action == "give" and (amount is not None or node < len(model.variables)):
-        return _between_doses(singles, node, amount)
+        return _between_doses(screen, node, amount)
     if node < len(model.variables):
         done, note = shifts.plan(node, action, amount)
     else:
-        done, note = _on_cause(singles, shifts, node, action, amount)
+        done, note = _on_cause(screen, shifts, node, action, amount)
     variance = 0.0 if done.shifts is None else float(done.shifts.var())
-    if rows := singles.nearest(node, done.shift):
-        seen = singles.seen(rows)
+    if rows := screen.nearest(node, done.shift):
+        seen = screen.seen(rows)
         how = "another dose" if done.shift * seen.dose >= 0 else "the opposite"
-        note += f" That is {how} of {_labels(singles, rows)}, whose response is extrapolated."
-        response = singles.at_dose(seen, node, done.shift, variance)
-        return _Single(response, done, "another dose", note)
-    response = singles.untried(node, done.shift, variance)
-    if model.kind == "dag" or np.count_nonzero(response.reached) > 1:
-        note += " No experiment shows that, so its edges in the network predict it."
+        note += f" That is {how} of {_labels(screen, rows)}, whose response is extrapolated."
+        response = screen.at_dose(seen, node, done.shift, variance)
     else:
-        note += (
-            " The screen cannot tell what that does, as no experiment moved it alone. Shown here "
-            "is the mean response to the other perturbations, and their spread."
-        )
-    return _Single(response, done, "untried", note)
+        response = screen.untried(node, done.shift, variance)
+        has_edges = model.kind == "dag" or np.count_nonzero(response.reached) > 1
+        note += _BY_EDGES if has_edges else _CANNOT_TELL
+    return response._replace(keep=done.keep, doses=done.shifts), note
 
 
-def _between_doses(singles: Singles, node: int, dose: float | None) -> _Single:
+def _between_doses(screen: ScreenResponses, node: int, dose: float | None) -> tuple[Response, str]:
     """Linear in the logarithm of the dose, and below the lowest in the dose itself."""
-    name, conditions = singles.model.nodes[node], singles.model.effects.conditions
-    own = {row: conditions[row].targets[0] for row in singles.alone(node)}
+    name, conditions = screen.model.nodes[node], screen.model.effects.conditions
+    own = {row: conditions[row].targets[0] for row in screen.alone(node)}
     latest = max((target.time or 0 for target in own.values()), default=0)
     rows = {t.dose: row for row, t in own.items() if t.dose and (t.time or 0) == latest}
     if dose is None or not rows:
@@ -146,28 +117,27 @@ def _between_doses(singles: Singles, node: int, dose: float | None) -> _Single:
             f"{name!r} was tried at doses up to {max(rows):g}. Give one of those or less."
         )
     below, above = max((d for d in rows if d < dose), default=0), min(d for d in rows if d >= dose)
-    high = singles.seen([rows[above]])
+    high = screen.seen([rows[above]])
     if dose == above:
-        return _Single(high, Intervention(1), "tried", f"was tried at the dose {dose:g}.")
-    low = singles.seen([rows[below]]) if below else Response(*np.zeros((3, len(high.change))))
+        return high._replace(keep=1), f"was tried at the dose {dose:g}."
+    zero = np.zeros_like(high.change)
+    low = screen.seen([rows[below]]) if below else Response(zero, zero, zero, "tried")
     share = math.log(dose / below, above / below) if below else dose / above
-    ends: Any = low, high
-    mixed: Any = ((1 - share) * a + share * b for a, b in zip(*ends, strict=True))
-    change, variance, reached, level = mixed
+    change, variance, reached = (1 - share) * np.array(low[:3]) + share * np.array(high[:3])
+    level = (1 - share) * low.dose + share * high.dose
     # The curve may run anywhere between its two ends.
     variance = variance + share * (1 - share) * (high.change - low.change) ** 2 / 3
     note = f"is given at {dose:g}, between what the doses {below:g} and {above:g} did."
-    response = Response(change, variance, reached, level)
-    return _Single(response, Intervention(1), "another dose", note)
+    return Response(change, variance, reached, "another dose", level), note
 
 
 def _on_cause(
-    singles: Singles, shifts: Shifts, node: int, action: str, amount: float | None
-) -> tuple[Intervention, str]:
+    screen: ScreenResponses, shifts: Shifts, node: int, action: str, amount: float | None
+) -> Explained:
     """An unmeasured gene is at −1 when it is knocked down as it was, and a drug at +1."""
-    model, name = singles.model, singles.model.nodes[node]
-    is_drug, keep = name in singles.experiments.drugs, float(action not in ("knockout", "level"))
-    if amount is None and not any(node in nodes for nodes in singles.rows_of):
+    model, name = screen.model, screen.model.nodes[node]
+    is_drug, keep = name in screen.experiments.drugs, float(action not in ("knockout", "level"))
+    if amount is None and not any(node in nodes for nodes in screen.rows_of):
         raise InputError(
             f"{name!r} was neither measured nor tried in this context. Give a level: as tried "
             "elsewhere, a drug is at 1 and a knock-down at -1."

@@ -1,7 +1,6 @@
 """What an action does to a continuous variable, on the scale that was fitted."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.network.evidence.experiments import Experiments
-from knockgraph.network.model.causal_model import CausalModel, FamilyModel
+from knockgraph.network.model.causal_model import FamilyModel, Intervention
 from knockgraph.network.model.families import Floats
-from knockgraph.network.model.responses import Intervention
-from knockgraph.network.model.scale import Scale
+from knockgraph.network.result import Learned
 from knockgraph.structure.scores.families import LinearFamily
 
 DRAWS = 4000
@@ -27,14 +24,13 @@ _MOVED = ("strong", "partial", "moved", "hard", "soft")
 Explained = tuple[Intervention, str]
 
 
-@dataclass(frozen=True)
 class Shifts:
     """Finds how far a gene moves: from the scale or, where that does not say, the experiments."""
 
-    model: CausalModel
-    scale: Scale
-    experiments: Experiments
-    rng: np.random.Generator
+    def __init__(self, network: Learned, scale: str | None = None) -> None:
+        self.model, self.evidence = network.model, network.evidence
+        self.scale = self.model.scale if scale is None else self.model.scale.stated_as(scale)
+        self.drugs, self.rng = network.experiments.drugs, self.model.new_rng()
 
     def plan(self, gene: int, action: str, amount: float | None) -> Explained:
         """The intervention, and a sentence on the level that was assumed."""
@@ -45,13 +41,13 @@ class Shifts:
         verb = "is shifted" if done.keep else "is cut off from its parents and set"
         note = f"{verb} from {scale.own_control[gene]:.3g} to {scale.to_own(levels)[gene]:.3g}"
         note += f", going by {source}." if source else "."
-        margin = self.experiments.evidence.control_sd[gene]
+        margin = self.evidence.control_sd[gene]
         if not scale.lowest[gene] - margin <= levels[gene] <= scale.highest[gene] + margin:
             note += " No row of the data comes near that level, so the prediction extrapolates."
         return done, note
 
     def _intervention(self, gene: int, action: str, amount: float | None) -> Explained:
-        if action == "knockout" or (action == "knockdown" and amount == 0):
+        if action == "knockout":
             return self._multiple(gene, 0)
         if amount is None:
             return self._as_tried(gene, -1 if action == "knockdown" else 1, hard=False)[:2]
@@ -96,7 +92,7 @@ class Shifts:
     @cached_property
     def _moves(self) -> pd.DataFrame:
         """The single perturbations that moved a continuous target: gene, change, se and hard."""
-        table, effects = self.experiments.evidence.perturbations, self.experiments.evidence.effects
+        table, effects = self.evidence.perturbations, self.evidence.effects
         rows = zip(effects.change.index, effects.conditions, strict=True)
         kind = table["condition"].map({k: c.targets[0].kind for k, c in rows if not c.targets[1:]})
         looks_hard = table["verdict"] == "hard"
@@ -110,7 +106,7 @@ class Shifts:
 
     def _zero_is_absent(self, gene: int) -> bool:
         """Whether a level of 0 in the fitted model means that there is none of the gene."""
-        scale, sd = self.scale, self.experiments.evidence.control_sd
+        scale, sd = self.scale, self.evidence.control_sd
         if scale.transform != "none":
             return scale.transform == "log1p"
         if scale.from_zero or scale.lowest[gene] == 0:
@@ -162,7 +158,7 @@ class Shifts:
             source = f"its own perturbation {row['condition']!r}"
             return Intervention(keep, row["change"], shifts=draws), source, not row["hard"]
         if len(moves):
-            sizes = _most_alike(moves, hard).groupby("gene")["change"].agg(lambda x: x.abs().max())
+            sizes = _most_alike(moves, hard).set_index("gene")["change"].abs().groupby("gene").max()
             mean, draws = self._borrow(gene, sizes.index.to_numpy(), sizes.to_numpy(), sign)
             source = f"how far {len(sizes):,} other target{'s' * (len(sizes) > 1)} moved"
             return Intervention(keep, mean, shifts=draws), source, not moves["hard"].any()
@@ -181,7 +177,7 @@ class Shifts:
 
         Sizes are compared in whichever unit makes them most alike, and are taken as log-normal.
         """
-        control, sd = self.scale.control, self.experiments.evidence.control_sd
+        control, sd = self.scale.control, self.evidence.control_sd
         fits = self.model.reported if isinstance(self.model, FamilyModel) else [None] * len(sd)
         noise = [
             math.sqrt(family.noise_variance) if isinstance(family, LinearFamily) else spread

@@ -1,24 +1,58 @@
-"""Which part of a network is drawn, and in what colours."""
+"""Figures of a network: which part is drawn, and in what colours."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from html import escape
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
-from knockgraph._runtime.options import whole
+from knockgraph._runtime.files import FilePath
+from knockgraph._runtime.options import one_or_many, whole
+from knockgraph.graph.drawing import figures
 from knockgraph.graph.drawing.diagram import Diagram
 from knockgraph.graph.drawing.engine import drawn_nodes
 from knockgraph.graph.drawing.looks import CATEGORY_COLOURS
+from knockgraph.graph.drawing.svg import graph_svg
 from knockgraph.graph.graph import Edge, Graph
 from knockgraph.io.tables.cells import fold, to_number
 from knockgraph.io.tables.reading import Table, TableSource, read_table
-from knockgraph.network.queries.interventions import Genes, names_in
+from knockgraph.network.findings import model_of, summary
+from knockgraph.network.queries.interventions import Genes
+from knockgraph.network.result import Learned
 from knockgraph.network.views.edges import REPORTED, Supports, shown_edges
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_REGULATORS = 8
+
 Colours: TypeAlias = Mapping[str, Any] | pd.Series | TableSource
+
+
+def diagram_of(network: Learned) -> Diagram:
+    """What figures and the report draw."""
+    perturbed = frozenset(target.name for _, target in network.experiments.worked())
+    # The screen model has both edges of a loop, and each is drawn with its own sign.
+    loops = () if model_of(network) == "screen" else network.experiments.feedback
+    nodes = Diagram(Graph(network.nodes, ()), frozenset(network.causes), perturbed, loops)
+    return with_edges(nodes, shown_edges(network.edges))
+
+
+def notebook_svg(network: Learned) -> str:
+    return graph_svg(diagram_of(network))
+
+
+def notebook_html(network: Learned) -> str:
+    """How far to believe it, its drawing, and the genes with most targets."""
+    lines = [*summary(network).splitlines(), *(f"Warning: {text}" for text in network.warnings)]
+    hubs = network.genes.query("out_degree > 0").nlargest(MOST_REGULATORS, "out_degree")
+    hubs = hubs[["out_degree", "in_degree", "knockdown", "verdict", "responders"]].reset_index()
+    table = hubs.to_html(index=False, float_format="%.0f", na_rep="") if len(hubs) else ""
+    return f"<p>{'<br>'.join(map(escape, lines))}</p>{notebook_svg(network)}{table}"
 
 
 def with_edges(diagram: Diagram, shown: pd.DataFrame) -> Diagram:
@@ -44,34 +78,53 @@ def with_edges(diagram: Diagram, shown: pd.DataFrame) -> Diagram:
     )
 
 
-def chosen_part(
-    diagram: Diagram,
-    edges: pd.DataFrame,
-    threshold: float,
-    support: Supports,
-    replicated: bool,
-    genes: Genes | None,
-    neighbours: int,
-    around: str | None,
-) -> Diagram:
-    """The edges and nodes that `Network.plot` was asked for."""
-    supports = None if support is None else names_in(support)
-    diagram = with_edges(diagram, shown_edges(edges, threshold, supports, replicated))
+def plot(
+    network: Learned,
+    path: FilePath | None = None,
+    *,
+    threshold: float = REPORTED,
+    support: Supports = None,
+    replicated: bool = False,
+    genes: Genes | None = None,
+    neighbours: int = 0,
+    around: str | None = None,
+    colours: Colours | None = None,
+    colour_by: str | None = None,
+    size: str | float | None = None,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Draw the network with a legend, and save it as .svg, .png or .pdf.
+
+    Parameters
+    ----------
+    threshold, support, replicated
+        The edges: their least probability, their kinds of support, and whether they must
+        be replicated. The defaults give the reported network.
+    genes, neighbours, around
+        Only these genes, and all within so many edges; or one gene's neighbourhood.
+    colours, colour_by
+        Numbers or words by gene, as a Series, a dict, a DataFrame or a file; and its column.
+    size
+        The width: "column" (89 mm), "page" (183 mm) or millimetres.
+    """
+    supports = None if support is None else one_or_many(support)
+    shown = shown_edges(network.edges, threshold, supports, replicated)
     limits = [f"probability ≥ {threshold:g}"] * (threshold != REPORTED)
     limits += [f"support from {' or '.join(supports)}"] if supports else []
     limits += ["replication"] * bool(replicated)
-    steps, diagram = whole("neighbours", neighbours), diagram.seen(limits=limits)
+    diagram = with_edges(diagram_of(network), shown).seen(limits=limits)
+    steps = whole("neighbours", neighbours)
     if genes is not None:
-        if around is not None or not (names := [str(name) for name in names_in(genes)]):
+        if around is not None or not (names := [str(name) for name in one_or_many(genes)]):
             raise InputError("Give some genes, or one gene to draw around, but not both.")
-        return diagram.around(names, steps)
-    if steps:
+        diagram = diagram.around(names, steps)
+    elif steps:
         raise InputError("neighbours counts steps from the genes that are named. Give genes too.")
-    if around is not None:
-        return diagram.around([around], further=True)
-    if limits and not diagram.graph.edges:
+    elif around is not None:
+        diagram = diagram.around([around], further=True)
+    elif limits and shown.empty:
         raise InputError("No edge passes these choices. Lower the threshold, or name genes.")
-    return diagram
+    return figures.draw_graph(coloured(diagram, colours, colour_by), path, size=size, ax=ax)
 
 
 def coloured(diagram: Diagram, colours: Colours | None, column: str | None) -> Diagram:
@@ -85,7 +138,8 @@ def coloured(diagram: Diagram, colours: Colours | None, column: str | None) -> D
         colours = series.to_frame("value" if series.name is None else str(series.name))
     if isinstance(colours, pd.DataFrame) and not isinstance(colours.index, pd.RangeIndex):
         colours = colours.reset_index(allow_duplicates=True)
-    table = read_table(colours, name="The table of colours", expect=["gene", *names_in(column)])
+    expected = ["gene"] if column is None else ["gene", column]
+    table = read_table(colours, name="The table of colours", expect=expected)
     key, rows = _rows_of(drawn_nodes(diagram), table)
     others = [name for k, name in enumerate(table.columns) if k != key]
     numeric = [name for name in others if _holds_numbers(table, name, rows)]

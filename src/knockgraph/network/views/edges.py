@@ -5,9 +5,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, choose
-from knockgraph._runtime.options import positive
+from knockgraph._runtime.options import one_or_many, positive
 from knockgraph.network.fitting.edges import ODDS_TO_ORIENT, SUPPORTS
-from knockgraph.network.queries.interventions import names_in
 
 REPORTED = 0.5
 """The threshold that gives the reported network."""
@@ -43,17 +42,10 @@ def shown_edges(
         pairs = pd.Series(map(frozenset, rest[["source", "target"]].to_numpy()), rest.index, object)
         shown = pd.concat([shown, rest[~pairs.duplicated() & ~rest["in_network"]]])
     if support is not None:
-        kinds = [choose("support", k, {s: s for s in SUPPORTS}) for k in names_in(support)]
+        kinds = [choose("support", k, {s: s for s in SUPPORTS}) for k in one_or_many(support)]
         shown = shown[shown["support"].isin(kinds)]
     if replicated:
         if len(edges) and edges["replicated"].isna().all():
             raise InputError("No edge had an independent test. Leave replicated out.")
         shown = shown[shown["replicated"].fillna(False).astype(bool)]
     return shown
-
-
-def regulons(shown: pd.DataFrame) -> pd.DataFrame:
-    """The directed edges, weighted by their probability and signed like their effect."""
-    edges = shown[shown["directed"] & (shown["effect"].abs() > 0)]
-    weight = edges["probability"].where(edges["effect"] > 0, -edges["probability"])
-    return edges[["source", "target"]].assign(weight=weight).reset_index(drop=True)

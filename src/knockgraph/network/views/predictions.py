@@ -9,6 +9,7 @@ from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.options import whole
 from knockgraph.graph.drawing.looks import DOWN, NEUTRAL, UP
 from knockgraph.network.model.scale import Scale
+from knockgraph.network.result import Learned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,12 +47,15 @@ def clearest_changes(prediction: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     return table.iloc[order[np.isfinite(values[order]).all(axis=1) & (change[order] != 0)]]
 
 
-def plot_prediction(prediction: pd.DataFrame, scale: Scale, most: int, ax: "Axes | None") -> "Axes":
-    """See `Network.plot_prediction`."""
+def plot_prediction(
+    network: Learned, prediction: pd.DataFrame, most: int = 20, *, ax: "Axes | None" = None
+) -> "Axes":
+    """The ``most`` clear changes in a result of `predict`, with their intervals."""
     from matplotlib import pyplot as plt
 
     if not {*ESTIMATES, "control"} <= set(getattr(prediction, "columns", ())):
         raise InputError("plot_prediction takes the table that predict returned.")
+    scale = network.model.scale
     shown = clearest_changes(prediction, scale).head(whole("most", most, least=1))
     shown = shown.sort_values("change", kind="stable")
     if ax is None:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph.network.model.causal_model import FamilyModel
+from knockgraph.network.model.causal_model import FamilyModel, Intervention, Responses
 from knockgraph.network.model.families import Floats, Slopes, Units, draw_rows, parents_of
-from knockgraph.network.model.responses import Intervention, Responses
 from knockgraph.structure.scores.families import Family, LinearFamily, MixedFamily, TableFamily
 
 WORLDS = 200
@@ -122,16 +121,16 @@ class World:
 
 def worlds(model: FamilyModel, nodes: Sequence[int], rng: np.random.Generator) -> Iterator[World]:
     """Worlds that hold these nodes, as many from each graph."""
-    for graph in range(len(model.ensemble.choice)):
-        families = model.ensemble.upstream(graph, nodes)
-        for _ in range(math.ceil(WORLDS / len(model.ensemble.choice))):
+    for graph in range(len(model.choice)):
+        families = model.upstream(graph, nodes)
+        for _ in range(math.ceil(WORLDS / len(model.choice))):
             yield World(families, model.units, rng)
 
 
 def respond_by_simulation(
     model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
 ) -> Responses:
-    reached = sorted(model.ensemble.downstream(interventions))
+    reached = sorted(model.downstream(interventions))
     control = model.scale.control.copy()
     before, after = [], []
     for world in worlds(model, reached, rng):

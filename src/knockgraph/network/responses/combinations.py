@@ -6,23 +6,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from knockgraph._runtime.options import whole
-from knockgraph.network.evidence.tables import control_sd
 from knockgraph.network.model.families import Floats
 from knockgraph.network.model.saturation import saturated_sum
-from knockgraph.network.queries.interventions import same_drug
-from knockgraph.network.queries.singles import Response, Singles
+from knockgraph.network.responses.singles import Response, SingleResponses
 from knockgraph.structure.screen.constants import DEVIATION
 
 FEWEST_TO_LEARN_FROM = 8
 _MOST_TO_LEARN_FROM = 500
-_MOST_RANKED = 300
 _STEPS = 40
 _SCALES = (-1.0, 2.0)
-"""A single's response is not scaled beyond these, to make up for what the others did."""
+"""The bounds on the factor by which a single's response is scaled in a combination."""
 _RESEMBLANCES = (0.0, 2.0, 8.0)
 _RIDGES = 2.0 ** np.arange(-2, 11)
 
@@ -40,7 +35,7 @@ class _Kernel(NamedTuple):
         return 1 + (targets @ self.targets.T).toarray() + self.resemblance * near
 
 
-class _Learned(NamedTuple):
+class _Departures(NamedTuple):
     """A kernel ridge regression of the tried combinations' departures from their expectation.
 
     The departure is ``slopes`` times the features, plus the ``kernel`` times ``weights``.
@@ -58,19 +53,18 @@ def _squared_distances(a: Floats, b: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Combinations:
-    singles: Singles
+class ScreenResponses(SingleResponses):
     _seen: dict[int, Response] = field(default_factory=dict)
 
-    def combine(self, parts: Mapping[int, Response], keep: Mapping[int, float]) -> Response:
-        """From each target's own response, and the share of its parents' pull that it keeps."""
-        expected = self._expected(parts, keep)
-        model, learned = self.singles.model, self._learned
+    def combine(self, parts: Mapping[int, Response]) -> Response:
+        """From each target's own response."""
+        expected = self._expected(parts)
+        model, learned = self.model, self._departures
         genes = len(model.variables)
-        if learned is None or not all(map(self.singles.alone, parts)):
+        if learned is None or not all(map(self.alone, parts)):
             return expected
         # What was learned holds at the doses that were tried, and fades with a smaller one.
-        ratios = [p.dose / dose for n, p in parts.items() if (dose := self._as_tried(n).dose)]
+        ratios = [p.dose / dose for n, p in parts.items() if (dose := self.as_tried(n).dose)]
         share = max(min([1, *ratios]), 0)
         features, targets = self._features(parts, expected), self._targets([frozenset(parts)])
         alike = learned.kernel.between(targets, features[:1])[0]
@@ -81,15 +75,15 @@ class Combinations:
         variance[:genes] += share * np.maximum(learned.variance - variance[:genes], 0)
         return expected._replace(change=np.maximum(change, model.floor), variance=variance)
 
-    def _expected(self, parts: Mapping[int, Response], keep: Mapping[int, float]) -> Response:
+    def _expected(self, parts: Mapping[int, Response]) -> Response:
         """Scale the singles so that each target ends at its own level, add them, and saturate.
 
         So what lies below a knocked-out gene that is itself below another is not counted twice.
         """
-        model, nodes = self.singles.model, list(parts)
-        changes, variances, reached, doses = map(np.array, zip(*parts.values(), strict=True))
-        cut = 1 - np.array([keep[node] for node in nodes])
-        # A dose that is lost in its own error cannot say how much of it another target supplied.
+        model, nodes = self.model, list(parts)
+        changes, variances, reached = np.stack([part[:3] for part in parts.values()], axis=1)
+        doses, cut = np.array([(part.dose, 1 - part.keep) for part in parts.values()]).T
+        # [i, j]: the share of target i's dose that j supplies, shrunk where that dose is noisy.
         errors = variances[:, nodes].diagonal()
         received = changes[:, nodes].T * (cut * doses / (doses**2 + errors + 1e-300))[:, None]
         np.fill_diagonal(received, 0)
@@ -105,67 +99,66 @@ class Combinations:
         variance[nodes] = np.where(cut == 1, variances[:, nodes].diagonal(), variance[nodes])
         floor = np.minimum(model.floor, changes.min(axis=0))
         anywhere = 1 - np.prod(1 - reached, axis=0)
-        return Response(np.maximum(change, floor), variance, anywhere)
+        return Response(np.maximum(change, floor), variance, anywhere, "combination")
 
     def _features(self, parts: Mapping[int, Response], expected: Response) -> Floats:
-        """[feature, gene], in units: the expectation, what was shrunk away, the largest single."""
-        genes = len(self.singles.model.variables)
+        """[feature, gene], in units: the scaled sum, what shrinkage took, the largest single."""
+        genes = len(self.model.variables)
         changes = np.array([part.change[:genes] for part in parts.values()])
         largest = changes[np.abs(changes).argmax(axis=0), np.arange(genes)]
         shrunk_away = sum(self._shrunk_away(node) for node in parts)
         features = np.array([expected.change[:genes], shrunk_away, largest])
         features[:, [node for node in parts if node < genes]] = 0
-        return features / self.singles.model.unit[:genes]
+        return features / self.model.unit[:genes]
 
     def _targets(self, combinations: list[frozenset[int]]) -> sparse.csr_array:
         nodes = [node for each in combinations for node in each]
         ends = np.cumsum([0, *map(len, combinations)])
-        shape = len(combinations), len(self.singles.model.nodes)
+        shape = len(combinations), len(self.model.nodes)
         return sparse.csr_array((np.ones(len(nodes)), nodes, ends), shape)
 
     @cached_property
     def _changes(self) -> Floats:
-        return self.singles.model.effects.recentred()[0]
+        return self.model.effects.recentred()[0]
 
     def _shrunk_away(self, node: int) -> Floats:
         raw = self._changes[self._single_rows(node)].mean(axis=0)
-        return np.nan_to_num(raw - self._as_tried(node).change[: len(raw)])
+        return np.nan_to_num(raw - self.as_tried(node).change[: len(raw)])
 
     def _single_rows(self, node: int) -> list[int]:
-        return self.singles.tried({node: "knockdown"}) or self.singles.alone(node)
+        return self.tried({node: "knockdown"}) or self.alone(node)
 
     @cached_property
     def _tried(self) -> list[tuple[frozenset[int], int]]:
         """The combinations whose singles were tried too, each with its row."""
         tried = [
             (nodes, row)
-            for nodes, rows in self.singles.rows_of.items()
-            if len(nodes) > 1 and all(map(self.singles.alone, nodes))
+            for nodes, rows in self.rows_of.items()
+            if len(nodes) > 1 and all(map(self.alone, nodes))
             for row in rows
         ]
         return tried[:: max(-(-len(tried) // _MOST_TO_LEARN_FROM), 1)]
 
-    def _as_tried(self, node: int) -> Response:
+    def as_tried(self, node: int) -> Response:
+        """What the node's own experiment did; of several, the knock-down."""
         if node not in self._seen:
-            self._seen[node] = self.singles.seen(self._single_rows(node))
+            self._seen[node] = self.seen(self._single_rows(node))
         return self._seen[node]
 
-    def _keep(self, row: int) -> dict[int, float]:
-        model = self.singles.model
-        targets = model.effects.conditions[row].targets
-        return {model.position(t.name, "a row"): float(t.kind != "hard") for t in targets}
-
     @cached_property
-    def _learned(self) -> _Learned | None:
-        """None if too few were tried, or if leaving each out shows nothing to gain."""
+    def _departures(self) -> _Departures | None:
+        """None if too few were tried, or if leave-one-out cross-validation shows no gain."""
         if len(self._tried) < FEWEST_TO_LEARN_FROM:
             return None
-        model, genes = self.singles.model, len(self.singles.model.variables)
+        model, genes = self.model, len(self.model.variables)
         rows = [row for _, row in self._tried]
         features = []
-        for nodes, row in self._tried:
-            parts = {node: self._as_tried(node) for node in nodes}
-            features.append(self._features(parts, self._expected(parts, self._keep(row))))
+        for row in rows:
+            parts = {}
+            for target in model.effects.conditions[row].targets:
+                node = model.nodes.index(target.name)
+                parts[node] = self.as_tried(node)._replace(keep=float(target.kind != "hard"))
+            features.append(self._features(parts, self._expected(parts)))
         unit, targets = model.unit[:genes], self._targets([nodes for nodes, _ in self._tried])
         seen = self._changes[rows]
         usable = np.isfinite(seen) & (targets[:, :genes].toarray() == 0)
@@ -198,38 +191,4 @@ class Combinations:
         variance = np.mean(left**2, axis=0) * unit**2
         if model.effects.sd.notna().any(axis=None):
             variance -= np.mean(np.nan_to_num(model.effects.se.to_numpy()[rows]) ** 2, axis=0)
-        return _Learned(slopes, kernel, weights, variance)
-
-    def rank(self, count: int) -> pd.DataFrame:
-        """See `Network.rank_pairs`."""
-        count = whole("count", count, least=1)
-        model, rows_of = self.singles.model, self.singles.rows_of
-        genes, sd = len(model.variables), control_sd(model.effects)
-        sd = np.where(sd > 0, sd, np.inf)
-        checks = self.singles.experiments.evidence.perturbations
-        responders = checks.groupby("target")["responders"].max()
-        nodes = [min(nodes) for nodes in rows_of if len(nodes) == 1]
-        nodes.sort(key=lambda n: -responders[model.nodes[n]])
-        nodes = nodes[:_MOST_RANKED]
-        changes = [self._as_tried(node).change[:genes] for node in nodes]
-        sizes = np.abs(np.reshape(changes, (-1, genes))) / sd
-        overlap = sizes @ sizes.T
-        first, second = np.triu_indices(len(nodes), 1)
-        order = np.argsort(-overlap[first, second], kind="stable")
-        pairs = ((nodes[first[k]], nodes[second[k]]) for k in order)
-        untried = [pair for pair in pairs if frozenset(pair) not in rows_of]
-        untried = [(a, b) for a, b in untried if not same_drug(model.nodes[a], model.nodes[b])]
-        found = []
-        for pair in untried[: max(10 * count, _MOST_RANKED)]:
-            parts = {node: self._as_tried(node) for node in pair}
-            keep = {node: self._keep(self._single_rows(node)[0])[node] for node in pair}
-            a, b = (part.change[:genes] for part in parts.values())
-            departure = self.combine(parts, keep).change[:genes] - a - b
-            squares = (departure**2 + 2 * DEVIATION**2 * np.abs(a * b)) / sd**2
-            squares[[node for node in pair if node < genes]] = 0
-            gene = int(squares.argmax())
-            names = sorted(model.nodes[node] for node in pair)
-            most = model.variables[gene], a[gene] + b[gene], a[gene] + b[gene] + departure[gene]
-            found.append((*names, float(np.sqrt(squares.sum())), *most))
-        table = pd.DataFrame(found, columns=["a", "b", "departure", "gene", "sum", "change"])
-        return table.sort_values("departure", ascending=False, ignore_index=True).head(count)
+        return _Departures(slopes, kernel, weights, variance)

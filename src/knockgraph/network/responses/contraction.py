@@ -8,10 +8,8 @@ import numpy as np
 import opt_einsum
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.network.model.causal_model import FamilyModel
-from knockgraph.network.model.ensemble import Ensemble
-from knockgraph.network.model.families import Floats, Units, dense_counts, draw_rows
-from knockgraph.network.model.responses import Intervention, Responses
+from knockgraph.network.model.causal_model import FamilyModel, Intervention, Responses
+from knockgraph.network.model.families import Floats, dense_counts, draw_rows
 from knockgraph.structure.scores.families import TableFamily
 
 DRAWS = 400
@@ -27,19 +25,23 @@ class TooWide(InputError):
 
 
 class Contraction:
-    """The plan for one variable's distribution in one graph, made before anything is allocated.
+    """The plan for one variable's distribution, made before anything is allocated.
 
-    ``tables`` must hold all ancestors of the variable and of those in ``given``.
+    The ``graphs`` agree on the ``tables`` of all ancestors of the variable and of those ``given``.
     """
 
     def __init__(
-        self, tables: Tables, variable: int, given: Mapping[int, int], units: Units
+        self, model: FamilyModel, variable: int, given: Mapping[int, int], graphs: list[int]
     ) -> None:
-        self.tables, self._given, self._units = tables, given, units
+        tables = cast(Tables, model.upstream(graphs[0], [variable, *given]))
+        self.variable, self.graphs, self.tables = variable, graphs, tables
+        self._given, self._units = given, model.units
+        self._draws = len(graphs) * math.ceil(DRAWS / len(model.choice))
         scopes = [(*family.parents, child) for child, family in tables.items()]
-        self._causes = sorted({node for scope in scopes for node in scope} - tables.keys())
+        self.nodes = {node for scope in scopes for node in scope}
+        self._causes = sorted(self.nodes - tables.keys())
         scopes += [(cause,) for cause in self._causes]
-        shapes = [tuple(len(units.values[node]) for node in scope) for scope in scopes]
+        shapes = [tuple(len(model.units.values[node]) for node in scope) for scope in scopes]
         terms = ["".join(opt_einsum.get_symbol(node + 1) for node in scope) for scope in scopes]
         answer, draw = opt_einsum.get_symbol(variable + 1), opt_einsum.get_symbol(0)
         self._path, plan = opt_einsum.contract_path(
@@ -47,7 +49,7 @@ class Contraction:
         )
         self._equation = f"{','.join(draw + term for term in terms)}->{draw}{answer}"
         self.cells = max(int(plan.largest_intermediate), sum(map(math.prod, shapes)))
-        self.operations = float(plan.opt_cost)
+        self.operations = self._draws * float(plan.opt_cost)
         if self.cells > MOST_CELLS:
             raise TooWide(
                 f"An exact answer needs tables of {self.cells:.2g} cells, and the limit is "
@@ -55,9 +57,7 @@ class Contraction:
                 "predict, which simulates a network that is too wide."
             )
 
-    def run(
-        self, scenarios: Sequence[Mapping[int, Intervention]], draws: int, rng: np.random.Generator
-    ) -> Floats:
+    def run(self, rng: np.random.Generator, *scenarios: Mapping[int, Intervention]) -> Floats:
         """``[scenario, draw, state]``: the probability of each state together with the evidence.
 
         Draw 0 uses the mean tables. Every scenario uses the same draws.
@@ -65,8 +65,8 @@ class Contraction:
         counts = {node: dense_counts(family, self._units) for node, family in self.tables.items()}
         step = max(1, MOST_CELLS // (4 * self.cells))
         parts = []
-        for done in range(0, draws, step):
-            size = min(step, draws - done)
+        for done in range(0, self._draws, step):
+            size = min(step, self._draws - done)
             tables = {node: draw_rows(cells, size, rng) for node, cells in counts.items()}
             tables |= {cause: np.tile([1.0, 0.0], (size + 1, 1)) for cause in self._causes}
             part = np.array([self._contract(tables, interventions) for interventions in scenarios])
@@ -87,25 +87,20 @@ class Contraction:
 
 def plan(
     model: FamilyModel, variables: Sequence[int], given: Mapping[int, int], limit: float = math.inf
-) -> list[tuple[int, list[int], Contraction]]:
-    """For each variable, each set of graphs that agree on its ancestors, with their plan.
+) -> list[Contraction]:
+    """One for each variable and each set of graphs that agree on its ancestors.
 
     ``limit`` is on the number of tables in all.
     """
-    ensemble, units = model.ensemble, model.units
-    groups: list[tuple[int, list[int], Tables]] = []
+    groups: dict[tuple[int, ...], list[int]] = {}
     for variable in variables:
-        alike: dict[tuple[int, ...], tuple[int, list[int], Tables]] = {}
-        for graph, choice in enumerate(ensemble.choice):
-            tables = cast(Tables, ensemble.upstream(graph, [variable, *given]))
-            key = tuple(choice[list(tables)].tolist())
-            alike.setdefault(key, (variable, [], tables))[1].append(graph)
-        groups += alike.values()
-        if sum(len(tables) for *_, tables in groups) > limit:
+        for graph, choice in enumerate(model.choice):
+            ancestors = list(model.upstream(graph, [variable, *given]))
+            groups.setdefault((variable, *choice[ancestors].tolist()), []).append(graph)
+        if sum(len(families) for _, *families in groups) > limit:
             raise TooWide(f"An exact answer needs more than {limit:,} tables.")
-    plans = [(v, graphs, Contraction(tables, v, given, units)) for v, graphs, tables in groups]
-    repeats = repeats_per_graph(ensemble)
-    operations = sum(len(graphs) * repeats * step.operations for _, graphs, step in plans)
+    plans = [Contraction(model, key[0], given, graphs) for key, graphs in groups.items()]
+    operations = sum(each.operations for each in plans)
     if operations > MOST_OPERATIONS:
         raise TooWide(
             f"An exact answer needs {operations:.2g} operations, and the limit is "
@@ -115,30 +110,19 @@ def plan(
     return plans
 
 
-def _meets(tables: Tables, nodes: Mapping[int, Intervention]) -> bool:
-    return any(node in nodes for child, t in tables.items() for node in (child, *t.parents))
-
-
-def repeats_per_graph(ensemble: Ensemble) -> int:
-    return math.ceil(DRAWS / len(ensemble.choice))
-
-
 def respond_exactly(
     model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
 ) -> Responses:
     """Raises `TooWide` before it starts if that would take too long."""
-    ensemble, units = model.ensemble, model.units
-    graphs, variables = ensemble.choice.shape
-    repeats = repeats_per_graph(ensemble)
+    (graphs, variables), units = model.choice.shape, model.units
+    repeats = math.ceil(DRAWS / graphs)
     before = np.tile(units.control[:variables], (graphs, 1))
     expected, draws = np.zeros((graphs, variables)), np.zeros((graphs, repeats, variables))
-    reached = sorted(ensemble.downstream(interventions))
-    for variable, users, contraction in plan(model, reached, {}, MOST_TABLES):
-        means = (
-            contraction.run([{}, interventions], len(users) * repeats, rng) @ units.values[variable]
-        )
-        before[users, variable] = means[0, 0]
-        if _meets(contraction.tables, interventions):
-            expected[users, variable] = means[1, 0] - means[0, 0]
-            draws[users, :, variable] = (means[1, 1:] - means[0, 1:]).reshape(-1, repeats)
+    for contraction in plan(model, sorted(model.downstream(interventions)), {}, MOST_TABLES):
+        users, variable = contraction.graphs, contraction.variable
+        control, perturbed = contraction.run(rng, {}, interventions) @ units.values[variable]
+        before[users, variable] = control[0]
+        if not contraction.nodes.isdisjoint(interventions):
+            expected[users, variable] = perturbed[0] - control[0]
+            draws[users, :, variable] = (perturbed - control)[1:].reshape(-1, repeats)
     return Responses(before.mean(axis=0), expected, draws.reshape(-1, variables))

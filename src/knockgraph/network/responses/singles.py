@@ -1,6 +1,5 @@
 """One perturbation in a screen: what was seen if it was tried, and else what the network says."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,17 +29,21 @@ def variance_kept(shrunken: Floats, raw: Floats) -> Floats:
 class Response(NamedTuple):
     """For each node: the expected ``change``, its variance, and the chance that it is ``reached``.
 
-    ``dose`` is how far a single target was moved.
+    ``dose`` is how far a single target was moved, and ``doses`` are draws of that if it is
+    uncertain. The target still follows its parents by the share ``keep``.
     """
 
     change: Floats
     variance: Floats
     reached: Floats
+    basis: str
     dose: float = 0.0
+    keep: float = 1.0
+    doses: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Singles:
+class SingleResponses:
     model: ScreenModel
     experiments: Experiments
 
@@ -51,11 +54,12 @@ class Singles:
         checks, effects = self.experiments.evidence.perturbations, self.model.effects
         idle = checks["verdict"].isin(["failed", "unclear"]).groupby(checks["condition"])
         left_out = set(idle.all().loc[lambda nothing: nothing].index)
-        rows: dict[frozenset[int], list[int]] = defaultdict(list)
+        rows: dict[frozenset[int], list[int]] = {}
         for row, label in enumerate(effects.change.index):
             if label not in left_out:
-                rows[frozenset(position[t.name] for t in effects.conditions[row].targets)] += [row]
-        return dict(rows)
+                nodes = frozenset(position[t.name] for t in effects.conditions[row].targets)
+                rows.setdefault(nodes, []).append(row)
+        return rows
 
     def alone(self, node: int) -> list[int]:
         """The rows that perturb this node and no other."""
@@ -118,7 +122,9 @@ class Singles:
         kept = np.maximum(variance_kept(change, raw), reached)
         variance = np.where(measured, noise * kept, drawn.var(axis=0) + (DEVIATION * network) ** 2)
         reached = np.maximum(reached, (measured > 0) & (raw**2 > CLEAR**2 * noise))
-        return Response(np.where(measured, change, network), variance, reached, float(doses.sum()))
+        change = np.where(measured, change, network)
+        keep = float(effects.conditions[rows[0]].targets[0].kind != "hard")
+        return Response(change, variance, reached, "tried", float(doses.sum()), keep)
 
     def at_dose(self, seen: Response, node: int, dose: float, dose_variance: float) -> Response:
         """What was seen, at another dose or in the other direction."""
@@ -130,7 +136,7 @@ class Singles:
         variance = ratio**2 * seen.variance + relative * seen.change**2
         change = np.maximum(change, model.floor)
         change[node], variance[node] = dose, dose_variance
-        return Response(change, variance, seen.reached, dose)
+        return Response(change, variance, seen.reached, "another dose", dose)
 
     def untried(self, node: int, dose: float, dose_variance: float) -> Response:
         """What its edges pass on; and where a screen cannot show those, the mean response."""
@@ -145,4 +151,4 @@ class Singles:
             variance += strength**2 * (error + spread)
         change = np.maximum(network, model.floor)
         change[node], variance[node] = dose, dose_variance
-        return Response(change, variance, np.mean(drawn != 0, axis=0), dose)
+        return Response(change, variance, np.mean(drawn != 0, axis=0), "untried", dose)
