@@ -195,6 +195,7 @@ def test_sample_names_that_r_rewrote_still_join(liver):
         ({}, {"graph": []}, "no edges"),
         ({"y": 1}, {}, "'1' in every sample"),
         ({"y": np.nan}, {}, "0 samples"),
+        ({"y": np.nan}, {"covariates": "group"}, "0 samples with a value for 'y'"),
         ({"y": lambda d: d["group"]}, {}, "has 4 values"),
         ({"y": lambda d: 2 * d["dose"] + 0.5}, {"covariates": "dose"}, "exact combination"),
         ({"Lbp": lambda d: d["Lbp"].where(d.index != 4, "high")}, {}, "row 5, column 'Lbp'"),

@@ -54,7 +54,7 @@ def _complete(samples: Samples, options: FitOptions) -> Samples:
     as_levels = {*options.categorical, *options.random, options.subject, options.group}
     for name in options.columns():
         column = samples.column(name)
-        if name not in as_levels and column.is_numeric():
+        if samples.names and name not in as_levels and column.is_numeric():
             missing = np.isnan(column.numbers())
         else:
             missing = np.array([not label for label in column.labels()], dtype=bool)

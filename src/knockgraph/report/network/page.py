@@ -38,7 +38,8 @@ def network_page(
 ) -> str:
     """The whole report."""
     evidence, experiments, edges = network.evidence, network.experiments, page_edges(network)
-    (routes, unexplained), rivals = _routes(evidence.total_effects()), one_of_these(network)
+    routes, unexplained = _routes(evidence.total_effects(expected=False))
+    rivals = one_of_these(network)
     counted = zip(experiments.conditions, experiments.rows_per_condition, strict=True)
     checks, effects, guides = _checks(network), evidence.effects, evidence.effects.guides
     checked = [] if network.validation is None else network.validation.columns

@@ -4,7 +4,7 @@ import numpy as np
 
 from knockgraph._runtime.wording import about, count, number, paragraph
 from knockgraph.graph.drawing.looks import SUPPORTS
-from knockgraph.network.findings import CLEAR_GAIN, false_edges, gain_in_self_check
+from knockgraph.network.findings import false_edges, gain_in_self_check, self_check_verdict
 from knockgraph.network.fitting.validation import overall_errors
 from knockgraph.network.network import Network
 from knockgraph.report.page import Answer
@@ -39,12 +39,9 @@ def _self_check(network: Network) -> Answer:
         detail = "No data were hidden and predicted, so its predictions are unchecked."
         return Answer(question, "unknown", "Not tested", detail)
     gain = gain_in_self_check(table)
-    if gain > CLEAR_GAIN:
-        tone, verdict = "good", f"Yes: {gain:.0%} less error"
-    elif gain > -CLEAR_GAIN:
-        tone, verdict = "caution", "No better than a simple guess"
-    else:
-        tone, verdict = "caution", "Worse than a simple guess"
+    tone, verdict = "good", f"Yes: {gain:.0%} less error"
+    if (words := self_check_verdict(gain)) != "better":
+        tone, verdict = "caution", f"{words.capitalize()} than a simple guess"
     detail = (
         f"Bars show the typical error, {error_unit(network)}. Much of it is noise, which nothing "
         "predicts. “The average” is the gene's mean change over the perturbations."
