@@ -1,14 +1,12 @@
 """``knockgraph check``"""
 
 from collections import Counter
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING
 
 from knockgraph._runtime.errors import listing
 from knockgraph.cli.common.console import say, show_table
-from knockgraph.cli.common.reading import ReadOptions
+from knockgraph.cli.common.options import Data
+from knockgraph.cli.common.reading import USUAL_READING, ReadOptions
 
 if TYPE_CHECKING:
     from knockgraph.data.dataset import Target
@@ -16,12 +14,7 @@ if TYPE_CHECKING:
 _CONDITIONS_SHOWN = 40
 
 
-def check(
-    data: Annotated[list[Path], Parameter(negative=())],
-    /,
-    *,
-    reading: ReadOptions | None = None,
-) -> None:
+def check(*data: Data, reading: ReadOptions = USUAL_READING) -> None:
     """Show how a table is understood, without learning anything.
 
     Parameters
@@ -32,7 +25,7 @@ def check(
     import numpy as np
     import pandas as pd
 
-    dataset = (reading or ReadOptions()).look(data)
+    dataset = reading.look(list(data))
     say(f"Rows: {dataset.n_rows:,}")
     say(f"Variables: {len(dataset.variables):,} ({listing(dataset.variables, 12)})")
     if dataset.assays and len(sizes := Counter(dataset.assays)) > 1:
@@ -56,15 +49,14 @@ def check(
         ],
     }
     show_table(pd.DataFrame(conditions), most=_CONDITIONS_SHOWN)
-    say()
+    say("")
     if (guides := dataset.guides) is not None:
         say(f"Guides: {len(guides.names):,}\n")
         targets = [target or "(nothing)" for target in guides.targets]
         listed = {"guide": guides.names, "rows": guides.carried.sum(axis=0), "target": targets}
         show_table(pd.DataFrame(listed), most=_CONDITIONS_SHOWN)
-        say()
-    for note in dataset.notes:
-        say(f"- {note}")
+        say("")
+    say(*(f"- {note}" for note in dataset.notes))
 
 
 def _describe(target: "Target", causes: set[str]) -> str:

@@ -1,16 +1,13 @@
 """knockgraph compare"""
 
 import math
-from typing import Annotated
 
 import msgspec
-from cyclopts import Parameter
 
 import knockgraph as kg
 from knockgraph.cli.common.console import say, show_table
 from knockgraph.cli.common.experiments import NO_EXPERIMENTS, ExperimentOptions
-
-Switch = Annotated[bool, Parameter(negative=())]
+from knockgraph.cli.common.options import Switch
 
 
 def compare(
@@ -64,8 +61,7 @@ def compare(
     }
     for name, value in lines.items():
         say(f"{name:<16}{value}")
-    for note in result.notes:
-        say(note)
+    say(*result.notes)
     if differences and result.shd:
-        say()
+        say("")
         show_table(result.differences)

@@ -1,23 +1,16 @@
 """``knockgraph effects``."""
 
-from __future__ import annotations
-
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
-
-from knockgraph._runtime.files import check_folder, write_folder
-from knockgraph.cli.common.console import progress_bar, say, show_table
-from knockgraph.cli.common.either import read_either
+import knockgraph as kg
+from knockgraph.cli.common.console import say, show_table
+from knockgraph.cli.common.files import ROUNDED, Folder, as_csv
 from knockgraph.cli.common.meaning import FILES, Meaning, read_sets
-from knockgraph.cli.common.reading import ReadOptions
+from knockgraph.cli.common.options import Data, Errors, GeneSets, Out, Scheduler, Threads
+from knockgraph.cli.common.reading import USUAL_READING, ReadOptions
 from knockgraph.cli.common.running import RunOptions
-
-if TYPE_CHECKING:
-    from knockgraph.effects.table import Effects
 
 MATRICES = ("change", "se", "q_value", "shrunken")
 TABLES = (
@@ -35,14 +28,14 @@ MOST_SHOWN = 30
 
 
 def effects(
-    *data: Annotated[Path, Parameter(required=True)],
-    out: Annotated[Path, Parameter(name=["--out", "-o"])],
-    se: Path | None = None,
-    gene_sets: Path | None = None,
+    *data: Data,
+    out: Out[Path],
+    se: Errors = None,
+    gene_sets: GeneSets = None,
     library: Path | None = None,
-    reading: ReadOptions | None = None,
-    threads: int | None = None,
-    scheduler: str | None = None,
+    reading: ReadOptions = USUAL_READING,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Estimate what each perturbation did to each gene.
 
@@ -53,53 +46,31 @@ def effects(
         another tool, to bring them into the same form.
     out
         The folder for change.csv, se.csv, q_value.csv, shrunken.csv and further tables.
-    se
-        The standard errors, if the data are a wide table of effects.
-    gene_sets
-        A GMT file to label the results with. By default, Gene Ontology for human or mouse.
     library
         A table of guides or targets and their reads in the library, to compare cell numbers with.
-    threads
-        How many threads to use. By default, one per core.
-    scheduler
-        The address of a Dask scheduler, such as tcp://HOST:8786, to run on its workers.
     """
-    reading = reading or ReadOptions()
-    inputs = [*reading.inputs(data), se, gene_sets, library]
-    check_folder(out, inputs, [*(f"{name}.csv" for name in (*MATRICES, "perturbations")), *FILES])
+    names = [f"{name}.csv" for name in (*MATRICES, "perturbations")]
+    folder = Folder(out, [*reading.inputs(data), se, gene_sets, library], [*names, *FILES])
     sets = read_sets(gene_sets)
-
-    from knockgraph.effects.estimation import estimate_effects
-    from knockgraph.effects.table import Effects
-
-    running = RunOptions(threads=threads, scheduler=scheduler)
-    with progress_bar() as progress, running.keywords() as how:
-        found = read_either(data, reading, se)
-        if not isinstance(found, Effects):
-            executor = how.get("executor")
-            found = estimate_effects(found, threads=threads, executor=executor, progress=progress)
-        progress("Finding groups and gene sets", 0, 1)
+    with RunOptions(threads=threads, scheduler=scheduler).started() as how:
+        found = reading.effects(data, se, **how)
+        how["progress"]("Finding groups and gene sets", 0, 1)
         meaning = Meaning.of(found, sets)
-        progress("Writing the results", 0, 1)
-        contents = effect_files(found, library) | meaning.files()
-        write_folder(out, contents, inputs)
-    for note in found.notes:
-        say(note)
-    say(f"\n{found.summary()}\n")
+        how["progress"]("Writing the results", 0, 1)
+        folder.write(effect_files(found, library) | meaning.files())
+    say(*found.notes, f"\n{found.summary()}\n")
     table = found.perturbations.sort_values("responders", ascending=False, kind="stable")
     columns = ["perturbation", "target", "cells", "change", "knockdown", "responders", "verdict"]
     columns += ["mix"] * bool("mix" in table and any(table["mix"]))
     shown = table[columns].dropna(axis="columns", how="all")
     show_table(shown.rename(columns={"knockdown": "knock-down %"}), most=MOST_SHOWN)
     meaning.show()
-    say(f"\nWrote {', '.join(contents)} in {out}.")
+    folder.say_written()
 
 
-def effect_files(found: Effects, library: Path | None = None) -> dict[str, str | bytes]:
+def effect_files(found: "kg.Effects", library: Path | None = None) -> dict[str, str | bytes]:
     """The matrices and tables of the effects, by file name."""
     import pandas as pd
-
-    from knockgraph.io.tables.writing import csv_text
 
     labels = pd.DataFrame({"perturbation": [condition.label for condition in found.conditions]})
     if len(found.contexts) > 1:
@@ -115,25 +86,17 @@ def effect_files(found: Effects, library: Path | None = None) -> dict[str, str |
         if len(table) or (name == "context_differences" and len(found.contexts) > 1):
             unused = ["context"] * (len(found.contexts) == 1 and "context" in table)
             tables[name] = table.drop(columns=unused)
-    targets = [target for condition in found.conditions for target in condition.targets]
-    tables["perturbations"] = tables["perturbations"].assign(
-        kind=[target.kind for target in targets],
-        direction=[target.direction for target in targets],
-        scale=found.scale,
+    # With these columns, read_effects can tell from the CSV files alone what each row perturbs.
+    targets = pd.DataFrame(
+        vars(target) | {"series": condition.series, "drug": target.is_drug or None}
+        for condition in found.conditions
+        for target in condition.targets
     )
-    about = pd.DataFrame(
-        {
-            "subjects": tables["perturbations"]["perturbation"].map(found.rows.get("subjects", {})),
-            "series": [c.series for c in found.conditions for _ in c.targets],
-            "dose": [target.dose for target in targets],
-            "time": [target.time for target in targets],
-            "drug": [target.is_drug or None for target in targets],
-        }
-    )
-    tables["perturbations"] = tables["perturbations"].join(about.dropna(axis="columns", how="all"))
-    contents: dict[str, str | bytes] = {
-        f"{name}.csv": csv_text(table, float_format="%.6g") for name, table in tables.items()
-    }
+    table = tables["perturbations"].join(targets[["kind", "direction"]]).assign(scale=found.scale)
+    targets["subjects"] = table["perturbation"].map(found.rows.get("subjects", {}))
+    optional = targets[["subjects", "series", "dose", "time", "drug"]]
+    tables["perturbations"] = table.join(optional.dropna(axis="columns", how="all"))
+    contents: dict[str, str | bytes] = {f"{n}.csv": as_csv(t, ROUNDED) for n, t in tables.items()}
     if find_spec("anndata"):
         with tempfile.TemporaryDirectory() as folder:
             found.to_anndata().write_h5ad(Path(folder, ANNDATA))

@@ -1,73 +1,51 @@
 """``knockgraph export``."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
 
 from knockgraph._runtime.errors import InputError, choose
 from knockgraph._runtime.files import write_atomically
 from knockgraph.cli.common.console import say
-from knockgraph.cli.common.experiments import Words
+from knockgraph.cli.common.files import as_csv, open_network
+from knockgraph.cli.common.options import Out, SavedNetwork, Switch, Words, given, option_group
 
 
-@Parameter(name="*", group="Figures")
-@dataclass(kw_only=True)
+@option_group("Figures")
 class FigureOptions:
-    """What a figure shows.
-
-    Parameters
-    ----------
-    threshold
-        The least probability of an edge; 0.5, the reported network, by default.
-    support
-        Only edges that rest on these: experiment, indirect, covariation or knowledge.
-    replicated
-        Only edges that show in both halves of the data.
-    genes
-        Draw only these genes.
-    neighbours
-        And all within so many edges of them.
-    around
-        Draw only the neighbourhood of this gene.
-    colours
-        A table with a row per gene, whose numbers or words colour the genes.
-    colour_by
-        Its column, if it has several.
-    size
-        The width: column (89 mm), page (183 mm) or a number of millimetres.
-    """
+    """What a figure shows."""
 
     threshold: float | None = None
+    """The least probability of an edge; 0.5, the reported network, by default."""
     support: Words = ()
-    replicated: Annotated[bool, Parameter(negative=())] = False
+    """Only edges that rest on these: experiment, indirect, covariation or knowledge."""
+    replicated: Switch = False
+    """Only edges that show in both halves of the data."""
     genes: Words = ()
+    """Draw only these genes."""
     neighbours: int | None = None
+    """And all within so many edges of them."""
     around: str | None = None
+    """Draw only the neighbourhood of this gene."""
     colours: Path | None = None
+    """A table with a row per gene, whose numbers or words colour the genes."""
     colour_by: str | None = None
+    """Its column, if it has several."""
     size: float | str | None = None
-
-    def given(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if v not in (None, (), []) and v is not False}
+    """The width: column (89 mm), page (183 mm) or a number of millimetres."""
 
 
 def export(
-    network: Path,
+    network: SavedNetwork,
     *,
-    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    out: Out[Path],
     format: str | None = None,
     context: str | None = None,
-    overwrite: Annotated[bool, Parameter(negative=())] = False,
-    figure: FigureOptions | None = None,
+    overwrite: Switch = False,
+    figure: FigureOptions = FigureOptions(),  # noqa: B008
 ) -> None:
     """Write a learned network for another program, or as a figure.
 
     Parameters
     ----------
-    network
-        The folder that learn wrote, or its network.json.
     out
         The file to write. One that ends in .svg, .png or .pdf is a figure.
     format
@@ -79,15 +57,12 @@ def export(
         Replace a file that is already there. Without it, only an unedited figure is replaced.
     """
     from knockgraph.graph.drawing import figures
-    from knockgraph.io.network_json import network_file
-    from knockgraph.io.tables.writing import csv_text
-    from knockgraph.network.loading import load_network
     from knockgraph.network.network import EXPORTS, format_of
     from knockgraph.report.writing import report_html
 
-    choices = (figure or FigureOptions()).given()
+    choices = given(figure)
     if format is None and out.suffix.lower() in figures.FORMATS:
-        drawn = load_network(network).in_context(context).plot(**choices)
+        drawn = open_network(network, context)[0].plot(**choices)
         figures.save_figure(drawn, out, overwrite=overwrite)
     else:
         format = format or format_of(out)
@@ -98,10 +73,10 @@ def export(
                     f"--{name.replace('_', '-')} applies to figures. End the output in .svg, .png "
                     "or .pdf."
                 )
-        loaded = load_network(network).in_context(context)
+        loaded, file = open_network(network, context)
         if format == "decoupler":
-            content = csv_text(loaded.to_decoupler(**choices))
+            content = as_csv(loaded.to_decoupler(**choices))
         else:
             content = report_html(loaded) if format == "html" else loaded.to_text(format)
-        write_atomically(out, content, inputs=[network_file(network)], overwrite=overwrite)
+        write_atomically(out, content, inputs=[file], overwrite=overwrite)
     say(f"Wrote {out}.")

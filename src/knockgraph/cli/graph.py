@@ -2,13 +2,16 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
 import knockgraph as kg
+from knockgraph._runtime.files import write_atomically
 from knockgraph.cli.common.console import say, show_table
-from knockgraph.cli.common.experiments import NO_EXPERIMENTS, ExperimentOptions, Words
+from knockgraph.cli.common.experiments import NO_EXPERIMENTS, ExperimentOptions
+from knockgraph.cli.common.files import as_csv
+from knockgraph.cli.common.options import Out, Words
 
 graph = App(
     name="graph",
@@ -21,9 +24,7 @@ graph = App(
 def show(source: str, /) -> None:
     """Show how a graph is understood."""
     found = kg.read_graph(source)
-    say(f"{len(found.nodes):,} nodes and {len(found.edges):,} edges.")
-    for note in found.notes:
-        say(note)
+    say(f"{len(found.nodes):,} nodes and {len(found.edges):,} edges.", *found.notes)
     table = found.table()
     table = table.assign(sign=table["sign"].astype("Int64").where(table["signed"]))
     table = table[["source", "target", "sign", "weight"]]
@@ -97,12 +98,10 @@ def sample(
     """
     import pandas as pd
 
-    from knockgraph.io.tables.writing import csv_text
-
     given = kg.read_graph(source)
     dags = kg.sample_dags(given, count, seed=seed, **experiments.as_keywords(given))
     rows = [(k, edge.source, edge.target) for k, dag in enumerate(dags, 1) for edge in dag.edges]
-    say(csv_text(pd.DataFrame(rows, columns=["draw", "source", "target"])).removesuffix("\n"))
+    say(as_csv(pd.DataFrame(rows, columns=["draw", "source", "target"])).removesuffix("\n"))
 
 
 @graph.command(sort_key=6)
@@ -111,7 +110,7 @@ def convert(
     /,
     *,
     to: Literal["csv", "graphml", "sif", "dot", "dagitty", "modelstring"],
-    out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
+    out: Out[Path | None] = None,
 ) -> None:
     """Write a graph in another format.
 
@@ -122,7 +121,6 @@ def convert(
     out
         A new file to write. Without it, the text is printed.
     """
-    from knockgraph._runtime.files import write_atomically
     from knockgraph.graph.writing import graph_text
 
     text = graph_text(kg.read_graph(source), to)

@@ -65,6 +65,11 @@ def _plain_warnings() -> Iterator[None]:
         yield
 
 
+def _fail(status: int, message: object) -> int:
+    print(f"knockgraph: {message}", file=sys.stderr)
+    return status
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     if arguments is None:
@@ -80,25 +85,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError:
         return 2
     except InputError as error:
-        print(f"knockgraph: {error}", file=sys.stderr)
-        return 2
+        return _fail(2, error)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain on flushing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
-        print(f"knockgraph: {error}", file=sys.stderr)
-        return 1
+        return _fail(1, error)
     except MemoryError as error:
         detail = f" ({str(error).rstrip('.')})" if str(error) else ""
-        print(
-            f"knockgraph: out of memory{detail}. Use fewer genes or threads, or a larger machine.",
-            file=sys.stderr,
-        )
-        return 1
+        return _fail(1, f"out of memory{detail}. Use fewer genes or threads, or a larger machine.")
     except KeyboardInterrupt:
-        print("knockgraph: stopped.", file=sys.stderr)
-        return 130
+        return _fail(130, "stopped.")
     finally:
         command.reset(running)
     return 0

@@ -1,26 +1,18 @@
 """``knockgraph power``."""
 
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from knockgraph.cli.common.console import say, show_table
-from knockgraph.cli.common.either import read_either
-from knockgraph.cli.common.reading import Names, ReadOptions
-
-Numbers = Annotated[tuple[float, ...], Parameter(negative=(), consume_multiple=True)]
-Counts = Annotated[tuple[int, ...], Parameter(negative=(), consume_multiple=True)]
+from knockgraph.cli.common.options import Data, Repeated, Several
+from knockgraph.cli.common.reading import USUAL_READING, ReadOptions
 
 
 def power(
-    *data: Annotated[Path, Parameter(required=True)],
-    change: Numbers = (-1.0, -0.5),
-    cells: Counts = (),
-    guides_per_target: Counts = (),
-    replicates: Counts = (),
-    genes: Names = (),
-    reading: ReadOptions | None = None,
+    *data: Data,
+    change: Several[float] = (-1.0, -0.5),
+    cells: Several[int] = (),
+    guides_per_target: Several[int] = (),
+    replicates: Several[int] = (),
+    genes: Repeated[str] = (),
+    reading: ReadOptions = USUAL_READING,
 ) -> None:
     """Say, from a pilot screen, what share of changes an experiment of a given size would find.
 
@@ -40,12 +32,8 @@ def power(
     genes
         The genes that matter, with commas between. By default, all.
     """
-    from knockgraph.effects.estimation import estimate_effects
-    from knockgraph.effects.table import Effects
-
-    found = read_either(data, reading or ReadOptions())
-    pilot = found if isinstance(found, Effects) else estimate_effects(found)
+    pilot = reading.effects(data)
     names = [part.strip() for name in genes for part in name.split(",")]
     table = pilot.power(change, cells, guides_per_target, replicates, genes=names)
     say(f"The share of changes found at a false discovery rate of 5% ({pilot.unit}):\n")
-    show_table(table, most=len(table))
+    show_table(table)

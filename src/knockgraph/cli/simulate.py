@@ -3,39 +3,65 @@
 import os
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 from knockgraph.cli.common.console import say
-from knockgraph.cli.common.experiments import Words
+from knockgraph.cli.common.files import ROUNDED, Folder, as_csv
+from knockgraph.cli.common.options import Out, Switch, Words, given, option_group
 
 FILES = ("data.csv", "design.csv", "truth.csv")
+
+
+@option_group()
+class ScreenOptions:
+    """What is drawn."""
+
+    rows: int = 500
+    """The number of unperturbed rows."""
+    per_target: int | None = None
+    """The number of rows in each perturbed condition; 100 by default."""
+    targets: Words = ()
+    """all, none, or the conditions, each a gene or A+B. By default all genes of a random network,
+    eight of the example, and none of any other."""
+    design: Path | None = None
+    """Instead of targets, a design table, which can mix kinds and directions."""
+    kind: Literal["hard", "soft"] | None = None
+    """soft (the default) leaves a target's parents acting; hard cuts them off."""
+    direction: Literal["down", "up"] | None = None
+    """Which way targets are shifted; down by default."""
+    strength: float | None = None
+    """The shift, in SDs of a continuous target or as the odds that a discrete one is forced; 3 by
+    default."""
+    genes: int | None = None
+    """The size of a random network; 20 by default."""
+    degree: float | None = None
+    """Its mean number of neighbours; 2 by default."""
+    states: int | None = None
+    """The states of each gene of a random discrete network; 3 by default."""
+    hidden: float | None = None
+    """The size of latent factors that act on all genes, relative to a gene's own noise."""
+    counts: Switch = False
+    """Write single-cell-like counts instead of exact levels."""
+    feedback: int | None = None
+    """How many edges close a loop in the random network; none by default."""
+    pooled: Switch = False
+    """Write the raw counts of a pooled CRISPRi screen, with each cell's guide and batch."""
+    guides: int | None = None
+    """Its guides for each target; 4 by default."""
+    batches: int | None = None
+    """Its batches; 3 by default."""
+    bystanders: int | None = None
+    """Its further genes, which nothing regulates; 100 by default."""
+    seed: int = 0
+    """The same seed gives the same files."""
 
 
 def simulate(
     network: str,
     /,
     *,
-    out: Annotated[Path, Parameter(name=["--out", "-o"])],
-    rows: int = 500,
-    per_target: int | None = None,
-    targets: Words = (),
-    design: Path | None = None,
-    kind: Literal["hard", "soft"] | None = None,
-    direction: Literal["down", "up"] | None = None,
-    strength: float | None = None,
-    genes: int | None = None,
-    degree: float | None = None,
-    states: int | None = None,
-    hidden: float | None = None,
-    counts: Annotated[bool, Parameter(negative=())] = False,
-    feedback: int | None = None,
-    pooled: Annotated[bool, Parameter(negative=())] = False,
-    guides: int | None = None,
-    batches: int | None = None,
-    bystanders: int | None = None,
-    seed: int = 0,
+    out: Out[Path],
+    drawing: ScreenOptions = ScreenOptions(),  # noqa: B008
 ) -> None:
     """Draw data from a known network, and write data.csv, design.csv and truth.csv.
 
@@ -46,78 +72,23 @@ def simulate(
         NAME_nodes.csv, or a file with any other graph.
     out
         The folder to write to.
-    rows
-        The number of unperturbed rows.
-    per_target
-        The number of rows in each perturbed condition; 100 by default.
-    targets
-        all, none, or the conditions, each a gene or A+B. By default all genes of a random network,
-        eight of the example, and none of any other.
-    design
-        Instead of targets, a design table, which can mix kinds and directions.
-    kind
-        soft (the default) leaves a target's parents acting; hard cuts them off.
-    direction
-        Which way targets are shifted; down by default.
-    strength
-        The shift, in SDs of a continuous target or as the odds that a discrete one is forced; 3 by
-        default.
-    genes
-        The size of a random network; 20 by default.
-    degree
-        Its mean number of neighbours; 2 by default.
-    states
-        The states of each gene of a random discrete network; 3 by default.
-    hidden
-        The size of latent factors that act on all genes, relative to a gene's own noise.
-    counts
-        Write single-cell-like counts instead of exact levels.
-    feedback
-        How many edges close a loop in the random network; none by default.
-    pooled
-        Write the raw counts of a pooled CRISPRi screen, with each cell's guide and batch.
-    guides
-        Its guides for each target; 4 by default.
-    batches
-        Its batches; 3 by default.
-    bystanders
-        Its further genes, which nothing regulates; 100 by default.
-    seed
-        The same seed gives the same files.
     """
-    from knockgraph._runtime.files import check_folder, write_folder
     from knockgraph.io.graphs.linear_tables import csv_pair
-    from knockgraph.io.tables.writing import csv_text
     from knockgraph.simulation import screen as screens
 
     files = (csv_pair(network) or [network]) if os.path.isfile(network) else []  # noqa: PTH113
-    inputs = [*files, design]
-    check_folder(out, inputs, FILES)
-    chosen = targets[0] if len(targets) == 1 else targets or None
-    options = {"strength": strength, "genes": genes, "degree": degree, "states": states}
-    options |= {"hidden": hidden, "counts": counts or None, "feedback": feedback}
-    options |= {"guides": guides, "batches": batches, "bystanders": bystanders}
-    screen = screens.simulate(
-        network,
-        rows=rows,
-        per_target=per_target,
-        targets=chosen,
-        design=design,
-        kind=kind,
-        direction=direction,
-        pooled=pooled,
-        seed=seed,
-        **{name: value for name, value in options.items() if value is not None},
-    )
-    tables = (screen.table, screen.design, screen.truth)
-    texts = (csv_text(table, float_format="%.6g") for table in tables)
-    write_folder(out, dict(zip(FILES, texts, strict=True)), inputs)
-
+    folder = Folder(out, [*files, drawing.design], FILES)
+    options = given(drawing)
+    if len(drawing.targets) == 1:
+        options["targets"] = drawing.targets[0]
+    screen = screens.simulate(network, **options)
+    tables = zip(FILES, (screen.table, screen.design, screen.truth), strict=True)
+    folder.write({name: as_csv(table, ROUNDED) for name, table in tables})
     say(
         f"Drew {len(screen.table):,} rows from a network of {len(screen.graph.nodes):,} genes and "
         f"{len(screen.graph.edges):,} edges, and wrote {', '.join(FILES)} in {out}."
     )
     data, plan, result = (str(out / name) for name in (*FILES[:2], "learned"))
     learn = ["learn", data, "--targets", screens.LABELS, "--design", plan]
-    learn += ["--guides", screens.GUIDE, "--batch", screens.BATCH] * pooled + ["-o", result]
+    learn += ["--guides", screens.GUIDE, "--batch", screens.BATCH] * drawing.pooled + ["-o", result]
     say(f"To learn it back: knockgraph {shlex.join(learn)}")

@@ -1,28 +1,27 @@
 """knockgraph undirected"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
+import knockgraph as kg
 from knockgraph.cli.common.console import progress_bar, say, show_table
+from knockgraph.cli.common.files import Folder, as_csv
 from knockgraph.cli.common.model import ModelOptions
-from knockgraph.cli.common.reading import ReadOptions
+from knockgraph.cli.common.options import Data, Out
+from knockgraph.cli.common.reading import USUAL_READING, ReadOptions
 
 FILES = ("edges.csv", "network.graphml")
 
 
 def undirected(
-    data: list[Path],
-    /,
-    *,
-    out: Annotated[Path | None, Parameter(alias="-o")] = None,
+    *data: Data,
+    out: Out[Path | None] = None,
     fdr: float = 0.05,
     shrinkage: float | None = None,
     genes: str | None = None,
     transform: Literal["auto", "none"] = "auto",
     seed: int = 0,
-    reading: ReadOptions = ReadOptions(),  # noqa: B008
+    reading: ReadOptions = USUAL_READING,
 ) -> None:
     """Fit an undirected Gaussian graphical model.
 
@@ -44,27 +43,18 @@ def undirected(
     seed
         The same seed gives the same answer.
     """
-    from knockgraph._runtime.files import check_folder, write_folder
     from knockgraph.graph.writing import graph_text
-    from knockgraph.io.tables.writing import csv_text
-    from knockgraph.structure.constraint.undirected import graphical_model
 
-    inputs = reading.inputs(data)
-    if out is not None:
-        check_folder(out, inputs, FILES)
+    folder = Folder(out, reading.inputs(data), FILES)
     options = ModelOptions(genes=genes, transform=transform).as_keywords()
     with progress_bar() as progress:
-        dataset = reading.read(data)
-        model = graphical_model(dataset, fdr, shrinkage, seed, progress=progress, **options)
+        dataset = reading.read(list(data))
+        model = kg.graphical_model(dataset, fdr, shrinkage, seed, progress=progress, **options)
     if out is not None:
-        texts = csv_text(model.edges), graph_text(model.graph, "graphml", model.edges)
-        write_folder(out, dict(zip(FILES, texts, strict=True)), inputs)
-
-    for note in model.notes:
-        say(note)
-    say(model.summary())
+        texts = as_csv(model.edges), graph_text(model.graph, "graphml", model.edges)
+        folder.write(dict(zip(FILES, texts, strict=True)))
+    say(*model.notes, model.summary())
     if len(model.edges):
-        say()
+        say("")
         show_table(model.edges.drop(columns="directed"), most=20)
-    if out is not None:
-        say(f"Wrote {' and '.join(FILES)} in {out}.")
+    folder.say_written()

@@ -35,12 +35,11 @@ def _console(stream: TextIO, width: int | None = None) -> Console:
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
-def say(text: str = "") -> None:
-    """Print text as it is, but in a terminal break its long lines between words."""
-    text = _printable(text, sys.stdout)
-    if sys.stdout.isatty():
-        text = "\n".join(map(wrapped, text.split("\n")))
-    print(text)
+def say(*paragraphs: str) -> None:
+    """Print each text as it is, but in a terminal break its long lines between words."""
+    for paragraph in paragraphs:
+        text = _printable(paragraph, sys.stdout)
+        print("\n".join(map(wrapped, text.split("\n"))) if sys.stdout.isatty() else text)
 
 
 def show_table(frame: "pd.DataFrame", *, most: int | None = None) -> None:

@@ -1,45 +1,28 @@
 """The options that say which experiments were done, for the commands that need no data."""
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
-
+import knockgraph as kg
 from knockgraph._runtime.errors import InputError, listing
-
-if TYPE_CHECKING:
-    from knockgraph.graph.graph import Graph
-
-Words = Annotated[
-    tuple[str, ...], Parameter(consume_multiple=True, negative=(), show_default=False)
-]
+from knockgraph.cli.common.options import Words, option_group
 
 
-@Parameter(name="*", group="Experiments")
-@dataclass(frozen=True, kw_only=True)
+@option_group("Experiments")
 class ExperimentOptions:
-    """The experiments that define an equivalence class.
-
-    Parameters
-    ----------
-    targets
-        The perturbed conditions, each a gene or A+B.
-    design
-        Instead of targets, a design table.
-    controls
-        Whether there are also unperturbed samples.
-    kind
-        How the perturbations act. With controls, both kinds establish the same directions.
-    """
+    """The experiments that define an equivalence class."""
 
     targets: Words = ()
+    """The perturbed conditions, each a gene or A+B."""
     design: Path | None = None
+    """Instead of targets, a design table."""
     controls: bool = True
+    """Whether there are also unperturbed samples."""
     kind: Literal["hard", "soft"] = "soft"
+    """How the perturbations act. With controls, both kinds establish the same directions."""
 
-    def as_keywords(self, *graphs: "Graph") -> dict[str, Any]:
+    def as_keywords(self, *graphs: "kg.Graph") -> dict[str, Any]:
         """The keywords of `equivalence_class`, for questions about these graphs."""
         from knockgraph.data.labels.design import read_design
 

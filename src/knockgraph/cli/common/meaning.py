@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knockgraph.cli.common.console import say, show_table
+from knockgraph.cli.common.files import as_csv
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from knockgraph.effects.table import Effects
-    from knockgraph.network.network import Network
+    import knockgraph as kg
     from knockgraph.pathway.gene_sets import Sets
 
 FILES = GENE_SETS, GROUPS, SIMILARITY = "gene_sets.csv", "groups.csv", "similarity.csv"
@@ -32,11 +32,11 @@ def read_sets(path: Path | None) -> Sets | None:
 class Meaning:
     """A screen's effects, if anything was perturbed, and a table of `enrich`."""
 
-    effects: Effects | None
+    effects: kg.Effects | None
     gene_sets: pd.DataFrame
 
     @classmethod
-    def of(cls, results: Effects | Network, sets: Sets | None) -> Meaning:
+    def of(cls, results: kg.Effects | kg.Network, sets: Sets | None) -> Meaning:
         """With the significant gene sets."""
         from knockgraph.network.enrichment import effects_of, labels
 
@@ -44,13 +44,12 @@ class Meaning:
 
     def files(self) -> dict[str, str | bytes]:
         from knockgraph.effects.similarity import nearest_partners
-        from knockgraph.io.tables.writing import csv_text
 
         tables = {GENE_SETS: self.gene_sets} if self.gene_sets.attrs["sets"] else {}
         if self.effects is not None and len(self.effects.change) > 1:
             tables[GROUPS] = self.effects.groups
             tables[SIMILARITY] = nearest_partners(self.effects.similarity, MOST_PARTNERS)
-        return {name: csv_text(table, float_format="%.4g") for name, table in tables.items()}
+        return {name: as_csv(table, "%.4g") for name, table in tables.items()}
 
     def show(self, per_name: int = 1, most: int = MOST_SHOWN) -> None:
         """Print the groups, and each name's best sets."""
@@ -69,8 +68,7 @@ class Meaning:
             show_table(best[["kind", "name", "gene_set", "direction", "q_value"]], most=most)
         elif self.gene_sets.attrs["sets"]:
             say(f"\nNo gene set stands out at a false discovery rate of {FDR:.0%}.")
-        for note in self.gene_sets.attrs["notes"]:
-            say(note)
+        say(*self.gene_sets.attrs["notes"])
 
 
 def _some_of(names: pd.Series) -> str:

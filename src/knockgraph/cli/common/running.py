@@ -2,43 +2,35 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cyclopts import Parameter
+from knockgraph.cli.common.console import progress_bar
+from knockgraph.cli.common.options import Scheduler, Threads, given, option_group
 
 
-@Parameter(name="*", group="Running")
-@dataclass(kw_only=True)
+@option_group("Running")
 class RunOptions:
-    """How a command is run.
-
-    Parameters
-    ----------
-    seed
-        The same seed gives the same answer, with any number of threads or workers.
-    threads
-        How many threads to use. By default, one per core.
-    scheduler
-        The address of a Dask scheduler, such as tcp://HOST:8786, to run on its workers.
-    time_limit
-        Seconds after which to stop with the best answer so far.
-    checkpoint
-        A folder for unfinished work. Repeat the command to resume from it.
-    """
+    """How a command is run."""
 
     seed: int = 0
-    threads: int | None = None
-    scheduler: str | None = None
+    """The same seed gives the same answer, with any number of threads or workers."""
+    threads: Threads = None
+    scheduler: Scheduler = None
     time_limit: float | None = None
+    """Seconds after which to stop with the best answer so far."""
     checkpoint: Path | None = None
+    """A folder for unfinished work. Repeat the command to resume from it."""
 
     @contextmanager
-    def keywords(self) -> Iterator[dict[str, Any]]:
-        """The seed, and those keywords of ``start_run`` that were given, while connected."""
+    def started(self) -> Iterator[dict[str, Any]]:
+        """Connect and show progress. Gives the keywords with which a long function does so."""
         from knockgraph._runtime.cluster import connect
 
-        with nullcontext() if self.scheduler is None else connect(self.scheduler) as executor:
-            keywords = vars(self) | {"scheduler": None, "executor": executor}
+        cluster = nullcontext() if self.scheduler is None else connect(self.scheduler)
+        with progress_bar() as progress, cluster as executor:
+            keywords = given(self) | {"scheduler": None, "executor": executor, "progress": progress}
             yield {name: value for name, value in keywords.items() if value is not None}
+
+
+USUAL_RUN = RunOptions()

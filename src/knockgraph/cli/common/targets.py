@@ -1,33 +1,23 @@
 """The options that say which genes can be perturbed."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.cli.common.console import say
+from knockgraph.cli.common.options import Words, option_group
 
 _TARGET_COLUMNS = ("target", "targets", "gene", "genes", "symbol", "name")
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@option_group()
 class TargetOptions:
-    """The genes that can be perturbed.
+    """The genes that can be perturbed."""
 
-    Parameters
-    ----------
-    targets
-        The genes that can be perturbed. By default, all.
-    targets_file
-        The same from a file: a list of names, or a table with a column 'target' or 'gene'.
-    """
-
-    targets: Annotated[tuple[str, ...], Parameter(negative=(), consume_multiple=True)] = ()
+    targets: Words = ()
+    """The genes that can be perturbed. By default, all."""
     targets_file: Path | None = None
+    """The same from a file: a list of names, or a table with a column 'target' or 'gene'."""
 
     def among(self, known: Collection[str]) -> list[str] | None:
         """None for all. A guide library's many names that are not ``known`` are left out."""
