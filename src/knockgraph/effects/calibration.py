@@ -1,7 +1,5 @@
 """Control guides are tested as if they were targets, to widen the errors and to check them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -43,11 +41,9 @@ def calibrate(
     groups = max(len(names) // group_size, min(len(names), _FEWEST_POSING))
     target = np.arange(len(names)) * groups // len(names)
     apart = _distance(controls, target)
-    alone = replace(controls, baseline=controls.baseline[:, :0])
-    nothing = np.zeros((2, len(noise.level)), noise.level.dtype)
-    before, after = (
-        pool(alone, target, np.full(len(names), -1), n, nothing) for n in (noise, widened)
-    )
+    posing = pd.DataFrame({"row": target, "gene": -1})
+    # The noise has no baseline yet: for these, ``apart`` allows for it.
+    before, after = pool(controls, posing, noise), pool(controls, posing, widened)
     z = after.change / after.se / apart
     tests = np.maximum(np.isfinite(z).sum(axis=1), 1)
     table = {

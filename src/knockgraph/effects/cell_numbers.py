@@ -1,16 +1,13 @@
 """How many cells each target has: few, if it is needed for growth."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
-from knockgraph.effects.significance import (
-    MAD_EFFICIENCY,
-    MAD_TO_SD,
-    adjust_rows,
-    as_normal,
-    p_values,
-)
+from knockgraph.effects import significance
+from knockgraph.effects.significance import MAD_EFFICIENCY, MAD_TO_SD, adjust_rows, p_values
 from knockgraph.io.tables.cells import is_missing, label_key, mostly_numeric
 from knockgraph.io.tables.reading import TableSource, read_table
 
@@ -19,7 +16,7 @@ _COUNT = r"\d+|[1-9]\d{0,2}([.,]\d{3})+"
 """Reads are whole, so in a column of such cells 1.200 is 1200. Only their ratios are used."""
 
 
-def read_library(source: TableSource) -> pd.Series:
+def _read_library(source: TableSource) -> pd.Series:
     """The amount of each guide or target, from a column of names and the last one of numbers."""
     table = read_table(source, name="The library")
     cells = [table.text(k) for k in range(len(table.columns))]
@@ -35,19 +32,19 @@ def read_library(source: TableSource) -> pd.Series:
     return pd.concat([amounts.groupby(list(map(label_key, cells[k]))).sum() for k in named])
 
 
-def cell_number_table(
-    rows: pd.DataFrame, targets: list[str], guides: pd.DataFrame, library: pd.Series | None
-) -> pd.DataFrame:
+def cell_number_table(effects: Any, library: TableSource | None) -> pd.DataFrame:
     """Each row's cells, against what its guides or its share of the library would give.
 
     The error is that of counting, and what the typical row's departure shows beyond it.
     """
+    singles = effects.take([len(condition.targets) == 1 for condition in effects.conditions])
+    rows, guides = singles.rows, singles.guides
     cells, share = rows["cells"].astype(float), pd.Series(1.0, rows.index)
     if len(guides):
         by_row = guides.groupby("perturbation")
         cells, share = (own.reindex(rows.index) for own in (by_row["cells"].sum(), by_row.size()))
     if library is not None:
-        share = _share_of_library(rows.index, targets, guides, library)
+        share = _share_of_library(singles, _read_library(library))
     table = pd.DataFrame({"context": rows["context"], "cells": cells, "share": share})
     table = table[(table["share"] > 0) & table["cells"].notna()]
     parts = [
@@ -60,10 +57,10 @@ def cell_number_table(
     return table.assign(q_value=adjust_rows(p_values(z)[None])[0])
 
 
-def _share_of_library(
-    labels: pd.Index, targets: list[str], guides: pd.DataFrame, library: pd.Series
-) -> pd.Series:
+def _share_of_library(singles: Any, library: pd.Series) -> pd.Series:
     """By target where the library names it, so that guides without any cell count too."""
+    labels, guides = singles.rows.index, singles.guides
+    targets = [condition.targets[0].name for condition in singles.conditions]
     amounts = library[~library.index.duplicated()]
     share = pd.Series(list(map(label_key, targets)), labels).map(amounts)
     if len(guides):
@@ -80,12 +77,10 @@ def _share_of_library(
 def _compared(table: pd.DataFrame) -> pd.DataFrame:
     cells, share = table["cells"].to_numpy(), table["share"].to_numpy()
     expected = share * np.median(cells / share)
-    change, counting = (
-        np.log((cells + 0.5) / (expected + 0.5)),
-        1 / (np.fmin(cells, expected) + 0.5),
-    )
+    change = np.log((cells + 0.5) / (expected + 0.5))
+    counting = 1 / (np.fmin(cells, expected) + 0.5)
     beyond = max((MAD_TO_SD * np.median(np.abs(change))) ** 2 - np.median(counting), 0)
     freedom = np.full(len(cells), max(MAD_EFFICIENCY * (len(cells) - 1), 1))
-    se = as_normal(change, np.sqrt(counting + beyond), freedom)
+    se = significance.as_normal(change, np.sqrt(counting + beyond), freedom)
     columns = {"expected": expected, "change": change / np.log(2), "se": se / np.log(2)}
     return table.drop(columns="share").astype({"cells": int}).assign(**columns)

@@ -1,7 +1,6 @@
 """Comparisons between rows: a combination with its singles, and one context with another."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -9,17 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from knockgraph.data.dataset import Condition
 from knockgraph.effects.significance import FDR, Array, q_values
 
 
 def departures(effects: Any) -> tuple[Array, Array, Array]:
     """The combinations whose singles were tried; their change less the singles' sum; its error."""
-    conditions, contexts, se = (
-        effects.conditions,
-        list(effects.rows["context"]),
-        effects.se.to_numpy(),
-    )
+    conditions, contexts = effects.conditions, list(effects.rows["context"])
+    se = effects.se.to_numpy()
     singles: dict[tuple[str, object], int] = {}
     for row, (condition, context) in enumerate(zip(conditions, contexts, strict=True)):
         if len(condition.targets) == 1:
@@ -42,8 +37,10 @@ def departures(effects: Any) -> tuple[Array, Array, Array]:
     return np.array(list(members), np.intp), signs @ effects.change.to_numpy(), np.sqrt(variance)
 
 
-def interaction_table(change: pd.DataFrame, departure: Array, se: Array) -> pd.DataFrame:
+def interaction_table(effects: Any) -> pd.DataFrame:
     """A row per combination: whether it departs from the sum, in how many genes, and most where."""
+    departure, se = effects.departures.change.to_numpy(), effects.departures.se.to_numpy()
+    change = effects.change.loc[effects.departures.change.index]
     q = q_values(departure, se)
     top = np.nan_to_num(np.abs(departure / se)).argmax(axis=1)
     at_top = np.arange(len(top)), top
@@ -60,23 +57,22 @@ def interaction_table(change: pd.DataFrame, departure: Array, se: Array) -> pd.D
     )
 
 
-def context_table(
-    conditions: Sequence[Condition], contexts: Sequence[str], change: pd.DataFrame, se: Array
-) -> pd.DataFrame:
+def context_table(effects: Any) -> pd.DataFrame:
     """The effects that differ between two contexts, at a false discovery rate of 5%."""
+    conditions, contexts = effects.conditions, list(effects.rows["context"])
     rows_of = defaultdict(list)
     for row, condition in enumerate(conditions):
         rows_of[condition.label].append(row)
     pairs = [pair for rows in rows_of.values() for pair in combinations(rows, 2)]
     first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-    values = change.to_numpy()
+    values, se = effects.change.to_numpy(), effects.se.to_numpy()
     difference, error = values[first] - values[second], np.hypot(se[first], se[second])
     q = q_values(difference, error)
     pair, gene = np.nonzero(q <= FDR)
     table = pd.DataFrame(
         {
             "perturbation": [conditions[row].label for row in first[pair]],
-            "gene": change.columns[gene],
+            "gene": effects.change.columns[gene],
             "context": [contexts[row] for row in first[pair]],
             "other_context": [contexts[row] for row in second[pair]],
             "change": values[first[pair], gene],

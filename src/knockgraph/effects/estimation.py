@@ -1,6 +1,6 @@
 """``estimate_effects``: from the rows of a screen to its table of effects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -18,15 +18,13 @@ from knockgraph.data.preparation.recounting import as_counts
 from knockgraph.effects.design import Design, lay_out
 from knockgraph.effects.joining import joined
 from knockgraph.effects.noise import Noise
-from knockgraph.effects.screen import ContextEffects, ScreenSums
+from knockgraph.effects.screen import ContextEffects, ScreenSums, Weights
 from knockgraph.effects.shared_response import without_shared_response
 from knockgraph.effects.significance import Array, median
-from knockgraph.effects.sums import HALF_COUNT
+from knockgraph.effects.sums import HALF_COUNT, Measure
 from knockgraph.effects.table import MOST_NULL_ROWS, Effects, row_labels
 from knockgraph.effects.verdicts import guide_table
 
-Weights = dict[str, pd.Series]
-"""In each context, the weight of each guide."""
 _CLEAR_Z = 4
 _OPPOSED = 4
 """Guides act in both directions only if neither change is this many times the opposite one."""
@@ -68,7 +66,7 @@ def estimate(data: Dataset, run: Run, recount: bool = True) -> Effects:
     """``estimate_effects``, as one stage of a longer run. It may ``recount`` normalised counts."""
     genes, others = _by_kind(data)
     genes, design = as_counts(genes) if recount else genes, lay_out(data)
-    effects, weights = _estimate(genes, design, run)
+    effects, weights = _estimate(genes, design, run, {})
     if raising := _raising_guides(effects):
         note = (
             "Some guides raise the target that their siblings lower, so each direction has its own "
@@ -94,16 +92,10 @@ def _by_kind(data: Dataset) -> tuple[Dataset, Dataset | None]:
     return data if len(names) == len(data.variables) else data.select(names), others
 
 
-def _estimate(
-    data: Dataset, design: Design, run: Run, weights: Weights | None = None
-) -> tuple[Effects, Weights]:
+def _estimate(data: Dataset, design: Design, run: Run, weights: Weights) -> tuple[Effects, Weights]:
     """The effects on variables of one kind, and the weights that the guides had."""
-    screen, contexts = ScreenSums.summarise(data, design, run), data.contexts or ("",)
-    tried = {
-        name: screen.estimate(k, weights=(weights or {}).get(name))
-        for k, name in enumerate(contexts)
-    }
-    if not (found := {name: part for name, part in tried.items() if part}):
+    screen = ScreenSums(data, design, run, weights)
+    if not (found := {name: part for name in screen.contexts if (part := screen.estimate(name))}):
         raise InputError(
             "No perturbation can be compared with anything: every row has the same targets, or "
             "each perturbation has a batch or context to itself. Add controls, or leave out the "
@@ -113,8 +105,7 @@ def _estimate(
     if data.guides is not None:
         whole = replace(whole, guides=_guides(whole, found))
     if design.split_by is not None:
-        noises = {name: (contexts.index(name), part.noise) for name, part in found.items()}
-        halves = partial(_halves, whole, screen, noises, weights or {})
+        halves = partial(_halves, whole, screen, {name: p.noise for name, p in found.items()})
         whole = replace(whole, split_by=design.split_by, make_halves=halves)
     return whole, {name: part.units["weight"] for name, part in found.items()}
 
@@ -140,16 +131,17 @@ def _table(data: Dataset, screen: ScreenSums, found: dict[str, ContextEffects]) 
     if measure.kind == "logs":
         level = np.maximum(np.exp(level) - HALF_COUNT, 0)
     wells = screen.wells
-    variances = [wells.variance if wells else noise.variance for noise in noises]
-    shares = [median((n.offset / v)[None], axis=1) for n, v in zip(noises, variances, strict=True)]
+    variances = np.array([wells.variance if wells else noise.variance for noise in noises])
+    shares = median(np.array([noise.offset for noise in noises]) / variances, axis=1)
     counts = measure.kind != "values"
     scale = "log2" if counts else data.scale if data.transform == "none" else "log"
     posed = [p.calibration.assign(context=name) for name, p in found.items() if len(p.calibration)]
     null_z = np.vstack([part.null_z for part in found.values()])
+    notes = [_how_counted(measure)] * counts + [note for p in found.values() for note in p.notes]
     return Effects(
         **_rows(screen, found, several=len(found) > 1),
         level=pd.DataFrame(level, list(found), screen.genes),
-        sd=_in_users_units(screen, list(map(np.sqrt, variances)), list(found)),
+        sd=_in_users_units(screen, [np.sqrt(variances)], list(found)),
         null_z=pd.DataFrame(null_z[:: len(null_z) // MOST_NULL_ROWS + 1], columns=screen.genes),
         scale=scale,
         counts=counts,
@@ -157,34 +149,22 @@ def _table(data: Dataset, screen: ScreenSums, found: dict[str, ContextEffects]) 
         offset_sd=float(np.sqrt(np.nan_to_num(shares).mean())),
         subject_sd=wells.offset_share**0.5 if wells else 0.0,
         calibration=pd.concat(posed, ignore_index=True) if posed else pd.DataFrame(),
-        notes=(*data.notes, *screen.design.notes, *_notes(screen, found)),
+        notes=(*data.notes, *screen.design.notes, *notes),
     )
 
 
 def _rows(screen: ScreenSums, found: dict[str, ContextEffects], several: bool) -> dict[str, Any]:
     """The fields of ``Effects`` that a half has of its own."""
-    conditions = [screen.design.conditions[k] for p in found.values() for k in p.perturbations]
-    tables = []
-    for name, part in found.items():
-        used = part.units[part.units["weight"] > 0]
-        columns = {
-            "context": name,
-            "cells": np.bincount(used["row"], used["cells"]).astype(int),
-            "guides": np.bincount(used["row"], used["guide"] != "").astype(int),
-            "escaped": part.escaped.astype(float),
-        }
-        if screen.wells:
-            columns["subjects"] = used.groupby("row")["subjects"].max().to_numpy(int)
-        tables.append(pd.DataFrame(columns))
-    rows = pd.concat(tables)
+    parts = found.values()
+    conditions = tuple(condition for part in parts for condition in part.conditions)
+    rows = pd.concat(part.rows for part in parts)
     index = row_labels(conditions, rows["context"], several)
-    control_se = [np.nan_to_num(part.control_se, posinf=0) for part in found.values()]
     return {
-        "change": _in_users_units(screen, [part.change for part in found.values()], index),
-        "se": _in_users_units(screen, [part.se for part in found.values()], index),
-        "conditions": tuple(conditions),
+        "change": _in_users_units(screen, [part.change for part in parts], index),
+        "se": _in_users_units(screen, [part.se for part in parts], index),
+        "conditions": conditions,
         "rows": rows.set_axis(index),
-        "control_se": _in_users_units(screen, control_se, list(found)),
+        "control_se": _in_users_units(screen, [part.control_se for part in parts], list(found)),
     }
 
 
@@ -197,7 +177,7 @@ def _in_users_units(screen: ScreenSums, blocks: list[Array], index: Sequence[str
 
 
 def _guides(effects: Effects, found: dict[str, ContextEffects]) -> pd.DataFrame:
-    first = np.cumsum([0, *(len(part.perturbations) for part in found.values())])
+    first = np.cumsum([0, *(len(part.conditions) for part in found.values())])
     units = pd.concat(
         part.units.assign(row=part.units["row"] + first[k]) for k, part in enumerate(found.values())
     )
@@ -206,56 +186,25 @@ def _guides(effects: Effects, found: dict[str, ContextEffects]) -> pd.DataFrame:
     return guide_table(effects, units[units["guide"] != ""])
 
 
-def _notes(screen: ScreenSums, found: dict[str, ContextEffects]) -> Iterator[str]:
-    if screen.measure.kind != "values":
-        how = "compared as rates" if screen.measure.kind == "rates" else "compared as logs"
-        if screen.measure.depth.measured.any():
-            yield f"For the effects, counts were divided by depth and {how}."
-        else:
-            yield f"For the effects, counts were {how}. There are too few genes to estimate depth."
-    for name, part in found.items():
-        where = f" in {name!r}" if name else ""
-        if not part.has_controls:
-            yield f"There are no controls{where}, so changes are from the typical perturbation."
-        if len(part.unidentified):
-            labels = listing(screen.design.conditions[k].label for k in part.unidentified)
-            yield (
-                f"No row for {labels}{where}: each always comes with another target, or with a "
-                "batch that has no controls, so its own effect cannot be told."
-            )
-        if len(posed := part.calibration):
-            widening = np.hypot.reduce(posed["spread_before"]) / np.hypot.reduce(posed["spread"])
-            if widening > 1.05:
-                yield (
-                    f"The controls{where} differ more than sampling explains, so the errors were "
-                    f"widened, by a factor of about {widening:.1f}."
-                )
+def _how_counted(measure: Measure) -> str:
+    how = f"compared as {measure.kind}"
+    if measure.depth.measured.any():
+        return f"For the effects, counts were divided by depth and {how}."
+    return f"For the effects, counts were {how}. There are too few genes to estimate depth."
 
 
 @one_blas_thread
-def _halves(
-    whole: Effects, screen: ScreenSums, noises: dict[str, tuple[int, Noise]], weights: Weights
-) -> list[Effects]:
+def _halves(whole: Effects, screen: ScreenSums, noises: dict[str, Noise]) -> list[Effects]:
     """Each half has its own means and guide weights, and the variances of the whole."""
-    halves, index = [], whole.change.index
+    halves = []
     for half in (0, 1):
-        tried = {
-            name: screen.estimate(k, (half,), noise, weights.get(name))
-            for name, (k, noise) in noises.items()
-        }
+        tried = {name: screen.estimate(name, (half,), noise) for name, noise in noises.items()}
         if not (found := {name: part for name, part in tried.items() if part}):
             return []
         own = _rows(screen, found, several=len(noises) > 1)
-        rows = own["rows"].reindex(index).fillna({"cells": 0, "guides": 0, "subjects": 0})
-        halves.append(
-            replace(
-                whole,
-                change=own["change"].reindex(index),
-                se=own["se"].reindex(index),
-                rows=rows.assign(context=whole.rows["context"]),
-                control_se=own["control_se"].reindex(whole.level.index, fill_value=0),
-                guides=pd.DataFrame(),
-                calibration=pd.DataFrame(),
-            )
-        )
+        own |= {name: own[name].reindex(whole.change.index) for name in ("change", "se", "rows")}
+        rows = own["rows"].fillna({"cells": 0, "guides": 0, "subjects": 0})
+        own |= {"rows": rows.assign(context=whole.rows["context"]), "conditions": whole.conditions}
+        own["control_se"] = own["control_se"].reindex(whole.level.index, fill_value=0)
+        halves.append(replace(whole, guides=pd.DataFrame(), calibration=pd.DataFrame(), **own))
     return halves

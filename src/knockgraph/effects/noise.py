@@ -8,20 +8,15 @@ The second term is Poisson noise, and exists for counts only. The third is how f
 nothing differ from each other beyond the first two.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from knockgraph.data.preparation.depth import typical
-from knockgraph.effects.regression import Fit, Means
-from knockgraph.effects.significance import (
-    MAD_TO_SD,
-    SURE_Z,
-    Array,
-    median,
-    moderate,
-    robust_variance,
-)
+from knockgraph.effects import significance
+from knockgraph.effects.regression import Means, Regression
+from knockgraph.effects.significance import MAD_TO_SD, SURE_Z, Array, median, moderate
 from knockgraph.effects.sums import HALF_COUNT, Measure
 
 _FEWEST_FREEDOM = 4
@@ -45,29 +40,29 @@ class Noise:
         The variance within units that batches, covariates and other guides account for.
     offset
         The variance between guides that do nothing, beyond sampling.
+    baseline, baseline_offset
+        The baseline's variance, for a unit of ``Means.baseline``; and what offsets add to it.
     of_wells
         Whether the rows are the means of wells.
     """
 
     measure: Measure
+    of_wells: bool
+    assay: Array
     level: Array
     dispersion: Array
     variance: Array
     explained: Array
     freedom: Array
     offset: Array
-    of_wells: bool = field(default=False, kw_only=True)
+    baseline: Array
+    baseline_offset: Array
 
     @property
     def rates(self) -> bool:
         return self.measure.kind == "rates"
 
-    @property
-    def unexplained(self) -> Array:
-        """The share of the variance within units that is noise."""
-        return self.variance / (self.variance + self.explained)
-
-    @property
+    @cached_property
     def offset_share(self) -> float:
         """The typical gene's ``offset``, as a share of its ``variance``."""
         return float(np.nan_to_num(median((self.offset / self.variance)[None], axis=1))[0])
@@ -75,11 +70,11 @@ class Noise:
     def per_gene(self, counting: Array) -> Array:
         """A matrix with a column per assay, ready to broadcast over genes."""
         counting = counting.astype(self.variance.dtype)
-        return (
-            counting
-            if counting.shape[1] == 1
-            else counting[:, self.measure.depth.assay_of_variable]
-        )
+        return counting if counting.shape[1] == 1 else counting[:, self.assay]
+
+    def shared(self, leverage: Array) -> Array:
+        """The variance that the baseline adds to means on which it has this leverage."""
+        return leverage[:, None].astype(self.variance.dtype) * self.baseline + self.baseline_offset
 
     def contrast(
         self, observed: Array, expected: Array, leverage: Array, counting: Array
@@ -101,9 +96,8 @@ class Noise:
     def of_units(self, means: Means) -> tuple[Array, Array]:
         """Each unit's change and its own variance."""
         leverage = means.leverage[:, None].astype(self.variance.dtype)
-        change, variance = self.contrast(
-            means.observed, means.expected, leverage, self.per_gene(means.counting)
-        )
+        counting = self.per_gene(means.counting)
+        change, variance = self.contrast(means.observed, means.expected, leverage, counting)
         return change, variance / means.complete + self.offset
 
     def excess(self, means: Means) -> Array:
@@ -122,52 +116,43 @@ class Noise:
 
         A row's total falls when an abundant gene does, and then every other gene seems to rise.
         """
-        depth = self.measure.depth
         if self.measure.kind == "values":
             return means
         expected = np.maximum(means.expected, 0) if self.rates else means.expected.copy()
         precision = np.nan_to_num(1 / self.variance)
-        for assay in np.flatnonzero(depth.measured):
-            genes = depth.assay_of_variable == assay
+        means = replace(means, expected=expected)
+        for assay in np.flatnonzero(self.measure.depth.measured):
+            genes = self.assay == assay
             best = np.argsort(-precision * genes, kind="stable")[:_GENES_FOR_DEPTH]
             best = best[(precision * genes)[best] > 0]
-            change, variance = self.select(best).of_units(
-                replace(
-                    means,
-                    observed=means.observed[:, best],
-                    expected=expected[:, best],
-                    complete=means.complete[:, best % means.complete.shape[1]],
-                    counting=means.counting[:, [assay]],
-                )
-            )
+            change, variance = self.select(best).of_units(means.of_genes(best))
             shift = np.nan_to_num(typical(change, variance)).astype(expected.dtype)[:, None]
             if self.rates:
                 expected *= np.exp(shift) if genes.all() else np.where(genes, np.exp(shift), 1)
             else:
                 expected += shift * genes
-        return replace(means, expected=expected)
+        return means
 
     def select(self, genes: Array | slice) -> "Noise":
-        by_gene = "level", "dispersion", "variance", "explained", "freedom", "offset"
-        return replace(self, **{name: getattr(self, name)[genes] for name in by_gene})
+        by_gene = {name: terms for name, terms in vars(self).items() if np.ndim(terms)}
+        return replace(self, **{name: terms[genes] for name, terms in by_gene.items()})
 
 
 def fit_noise(
-    fit: Fit, measure: Measure, own: tuple[Array, Array], of_wells: bool = False
+    fit: Regression, measure: Measure, own: tuple[Array, Array], of_wells: bool = False
 ) -> Noise:
     """From the residuals; or, without replicates, from the spread between units.
 
     ``own`` are the units' own targets, which are no part of that spread.
     """
-    means, rates = fit.means, measure.kind == "rates"
-    dtype = means.observed.dtype
+    means, dtype, assay = fit.means, fit.means.observed.dtype, measure.depth.assay_of_variable
     level, explained = fit.level, np.maximum(_variance_within(means) - fit.residual, 0)
     residual, freedom = _residual_variance(fit, own, of_wells)
     total = fit.fitted_square + residual - fit.mean**2
     varies = total > 100 * np.finfo(dtype).eps * fit.mean**2
     residual = np.where(varies, np.maximum(residual, 1e-12 * total), np.nan)
-    if rates:
-        counting = fit.inverse_depth[measure.depth.assay_of_variable]
+    if measure.kind == "rates":
+        counting = fit.inverse_depth[assay]
         poisson = counting * fit.mean / fit.fitted_square
         relative, freedom = moderate(residual / fit.fitted_square, freedom, fit.mean)
         dispersion = np.maximum(relative - poisson, 0)
@@ -177,8 +162,9 @@ def fit_noise(
         trend = level + measure.origin if measure.kind == "logs" or measure.has_zeros else None
         dispersion, freedom = moderate(residual, freedom, trend)
         variance = dispersion
-    terms = level, dispersion, variance, explained, np.maximum(freedom, 1), np.zeros(len(level))
-    return Noise(measure, *(term.astype(dtype) for term in terms), of_wells=of_wells)
+    terms = level, dispersion, variance, explained, np.maximum(freedom, 1)
+    as_yet_unknown = np.zeros((3, len(level)), dtype)
+    return Noise(measure, of_wells, assay, *(term.astype(dtype) for term in terms), *as_yet_unknown)
 
 
 def _variance_within(means: Means) -> Array:
@@ -188,7 +174,9 @@ def _variance_within(means: Means) -> Array:
     return squares / np.maximum(rows @ means.complete - (means.complete > 0).sum(axis=0), 1)
 
 
-def _residual_variance(fit: Fit, own: tuple[Array, Array], of_wells: bool) -> tuple[Array, Array]:
+def _residual_variance(
+    fit: Regression, own: tuple[Array, Array], of_wells: bool
+) -> tuple[Array, Array]:
     """With its degrees of freedom."""
     means, residual, freedom = fit.means, fit.residual.copy(), fit.freedom.astype(float)
     # Between a few conditions, the spread is the effects themselves.
@@ -196,7 +184,7 @@ def _residual_variance(fit: Fit, own: tuple[Array, Array], of_wells: bool) -> tu
     if len(few := np.flatnonzero(freedom < fewest)):
         changes = np.where(means.complete > 0, means.observed - means.expected, np.nan)
         changes[own] = np.nan
-        spread, more = robust_variance(changes[:, few], np.sqrt(means.leverage))
+        spread, more = significance.robust_variance(changes[:, few], np.sqrt(means.leverage))
         # Real effects add to the spread between units, so replicates put a limit on it.
         spread = np.where(freedom[few] > 1, np.fmin(spread, 4 * residual[few]), spread)
         residual[few] = (freedom[few] * residual[few] + more * spread) / (freedom[few] + more)

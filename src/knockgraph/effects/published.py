@@ -8,13 +8,8 @@ import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.dataset import Condition, Target
-from knockgraph.effects.significance import (
-    FEWEST_CONTROL_ROWS,
-    Array,
-    as_normal,
-    moderate,
-    row_chunks,
-)
+from knockgraph.effects import significance
+from knockgraph.effects.significance import FEWEST_CONTROL_ROWS, Array, as_normal, moderate
 from knockgraph.effects.spread import error_factors, noise_without_errors
 from knockgraph.effects.table import MOST_NULL_ROWS, Effects, own_entries, row_labels
 
@@ -65,10 +60,7 @@ def effects_from_table(
         errors = np.full(values.shape, np.nan, dtype)
         own = own_entries(conditions, genes)
         sources = {_fill_errors(errors, values, context == c, treated, size, own) for c in names}
-        notes = (
-            *notes,
-            f"No errors were given, so they come from {' and '.join(sorted(sources))}.",
-        )
+        notes = *notes, f"No errors were given, so they come from {' and '.join(sorted(sources))}."
     else:
         errors = se.to_numpy(dtype)
     null = np.flatnonzero(~treated)[:MOST_NULL_ROWS]
@@ -107,7 +99,9 @@ def _fill_errors(
     scale = np.where(known, cells, np.median(cells[known]) if known.any() else 1) ** -0.5
     controlled = (chosen & ~treated).sum() >= FEWEST_CONTROL_ROWS
     rows = np.flatnonzero(chosen & ~treated if controlled else chosen)
-    noise = _without(own, change, rows)
+    noise, inside = change[rows], np.isin(own[0], rows)
+    noise[np.searchsorted(rows, own[0][inside]), own[1][inside]] = np.nan
+    noise[np.isinf(noise)] = np.nan
     noise /= scale[rows, None].astype(change.dtype)
     if controlled:
         freedom = (np.abs(noise) > 0).sum(axis=0)
@@ -117,18 +111,10 @@ def _fill_errors(
         factors, sd, freedom = noise_without_errors(noise)
         scale[rows] *= factors
     rows = np.flatnonzero(chosen)
-    for chunk in row_chunks((len(rows), len(sd))):
+    for chunk in significance.row_chunks((len(rows), len(sd))):
         part = rows[chunk]
         errors[part] = as_normal(change[part], np.outer(scale[part], sd), np.maximum(freedom, 1))
     return "the control rows" if controlled else "the spread of the table, by row and by gene"
-
-
-def _without(own: Entries, values: Array, rows: Array) -> Array:
-    """A copy of some rows, in which infinite values and the targets' own changes are missing."""
-    kept, inside = values[rows], np.isin(own[0], rows)
-    kept[np.searchsorted(rows, own[0][inside]), own[1][inside]] = np.nan
-    kept[np.isinf(kept)] = np.nan
-    return kept
 
 
 def checked(effects: Effects) -> Effects:
@@ -150,6 +136,8 @@ def checked(effects: Effects) -> Effects:
             )
     if not notes:
         return effects
-    se = effects.se * np.outer((whole * rows).astype(z.dtype), genes.astype(z.dtype))
+    np.multiply(effects.se.to_numpy(), (whole * rows)[:, None], out=z)
+    z *= genes
+    se = pd.DataFrame(z, effects.se.index, effects.se.columns, copy=False)
     null_z = effects.null_z / (whole * genes)
     return replace(effects, se=se, null_z=null_z, notes=(*effects.notes, *notes))

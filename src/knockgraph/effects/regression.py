@@ -1,6 +1,6 @@
 """Weighted least squares of every gene on the units and the nuisance terms, from sums alone."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -50,26 +50,9 @@ class Means:
     def __getitem__(self, units: Any) -> "Means":
         return Means(*(getattr(self, field.name)[units] for field in fields(self)))
 
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """The units' means, and for each gene what is left over.
-
-    ``residual`` and ``fitted_square`` are weighted mean squares per row, ``mean`` the weighted mean
-    and ``level`` that of the baseline. ``inverse_depth`` is the weighted mean of 1 / depth.
-    ``terms`` are the coefficients of the nuisance terms.
-    """
-
-    means: Means
-    identified: Array
-    level: Array
-    mean: Array
-    residual: Array
-    fitted_square: Array
-    freedom: Array
-    inverse_depth: Array
-    complete_controls: Array
-    terms: Array
+    def of_genes(self, genes: Array) -> "Means":
+        by_gene = ["observed", "expected", "squares"] + ["complete"] * (self.complete.shape[1] > 1)
+        return replace(self, **{name: getattr(self, name)[:, genes] for name in by_gene})
 
 
 class _NormalEquations:
@@ -115,10 +98,9 @@ class _NormalEquations:
         """For rows of a design, vectors as long as the standard errors of their fits."""
         overlapping = units[:, self.overlapping]
         of_units = units.power(2) @ self.variance - overlapping.power(2) @ self.inverse.diagonal()
-        of_units = np.maximum(
-            of_units + overlapping.multiply(overlapping @ self.inverse).sum(axis=1), 0
-        )
-        return np.column_stack([(terms - units @ self.coupling) @ self.root, np.sqrt(of_units)])
+        of_units += overlapping.multiply(overlapping @ self.inverse).sum(axis=1)
+        of_terms = (terms - units @ self.coupling) @ self.root
+        return np.column_stack([of_terms, np.sqrt(np.maximum(of_units, 0))])
 
     def identified(self) -> Array:
         """Not the units that always come together, nor those alone in a batch without controls."""
@@ -129,128 +111,119 @@ class _NormalEquations:
         return (self.variance < 1 / _UNSEEN) & ~alone
 
 
-def regress(
-    carried: sparse.csr_array,
-    nuisance: sparse.csr_array,
-    fitted: Array,
-    control: Array,
-    summed: Sums,
-    weight: Array,
-    spread: Array | float = 1,
-) -> Fit:
-    """Fit some rows, whose variances are in proportion to ``spread``.
+class Regression:
+    """The fit of some rows, whose variances are in proportion to ``spread``.
 
-    The sums have the units and then the terms, and are used up.
+    The ``sums`` have the units and then the nuisance terms, and are used up. Units that are not
+    ``fitted`` stay outside the regression, and the ``control`` units are among those.
+
+    Attributes
+    ----------
+    means, identified
+        What was seen of each unit, and whether its own effect can be told.
+    residual, fitted_square, mean, level
+        For each gene, weighted means over the rows: of the squared residual, the squared fit, the
+        value and the baseline.
+    inverse_depth
+        The same of 1 / depth, for each assay.
+    terms
+        The coefficients of the nuisance terms.
     """
-    _, sums, squares, depth, missing = summed
-    noisy = weight * spread
-    n_units, dtype = carried.shape[1], sums.dtype
-    inside = np.flatnonzero(fitted)
-    equations = _NormalEquations(carried[:, inside], nuisance, weight)
-    rows, total = carried.sum(axis=0), carried.T @ weight
-    complete, absent = np.ones((n_units, 1), dtype), np.zeros(sums.shape[1])
-    complete_controls = np.ones(sums.shape[1])
-    if missing.nnz:
-        complete = (1 - (carried.T @ missing).toarray() / rows[:, None]).astype(dtype)
-        absent = missing.sum(axis=0) - (complete[inside] == 0).sum(axis=0)
-        if control.any():
-            complete_controls = rows[control] @ complete[control] / rows[control].sum()
-        _impute(equations, carried, nuisance, inside, sums, squares, weight, missing, complete)
-    effects, terms = equations.solve(sums[inside], sums[n_units:])
-    explained = np.einsum("ug,ug->g", effects, sums[inside], dtype=float)
-    explained += np.einsum("tg,tg->g", terms, sums[n_units:])
-    freedom = np.maximum(len(weight) - len(inside) - equations.root.shape[1] - absent, 0)
-    residual = np.maximum(squares[n_units] - explained, 0) / np.maximum(freedom, 1) / noisy.mean()
-    mean = sums[n_units] / weight.sum()
 
-    observed, squares = sums[:n_units], squares[:n_units]
-    observed /= total[:, None].astype(dtype)
-    squares /= total[:, None].astype(dtype)
-    averaging = carried.T.multiply(weight).tocsr() / total[:, None]
-    usual_terms = (averaging @ nuisance).toarray()
-    outside = np.flatnonzero(~fitted)
-    # A control guide's baseline includes the other guides in its rows. A combination's does not.
-    company = (averaging.tocsr()[outside] @ carried[:, inside]).multiply(control[outside, None])
-    expected = np.empty_like(observed)
-    expected[outside] = usual_terms[outside] @ terms + company.astype(dtype) @ effects
-    baseline = np.zeros((n_units, equations.root.shape[1] + 1))
-    baseline[inside, :-1] = equations.coupling @ equations.root
-    baseline[outside] = equations.error_of_fit(company.tocsr(), usual_terms[outside])
-    level = (weight @ nuisance) @ terms / weight.sum()
-    variance = 1 / total
-    variance[inside] = equations.variance
-    if not control.any() and not len(equations.overlapping):
-        centre = median(np.where(complete[inside] > 0, effects, np.nan), axis=0)
-        effects -= centre
-        level += centre
-        # A median of n values has π/2 times the variance of their mean.
-        baseline[:, -1] = np.sqrt(np.pi / 2 * np.median(variance) / n_units)
-    expected[inside] = np.subtract(observed[inside], effects, out=effects)
+    def __init__(
+        self,
+        carried: sparse.csr_array,
+        nuisance: sparse.csr_array,
+        sums: Sums,
+        weight: Array,
+        fitted: Array | bool = True,
+        control: Array | bool = True,
+        spread: Array | float = 1,
+    ) -> None:
+        units = carried.shape[1]
+        self.carried, self.nuisance, self.weight = carried, nuisance, weight
+        self.fitted, self.control = np.full(units, fitted), np.full(units, control)
+        self._inside = inside = np.flatnonzero(self.fitted)
+        equations = _NormalEquations(carried[:, inside], nuisance, weight)
+        rows, absent = carried.sum(axis=0), np.zeros(sums.sums.shape[1])
+        complete = np.ones((units, 1), sums.sums.dtype)
+        if sums.missing.nnz:
+            complete = complete - (carried.T @ sums.missing).toarray() / rows[:, None]
+            complete = complete.astype(sums.sums.dtype)
+            absent = sums.missing.sum(axis=0) - (complete[inside] == 0).sum(axis=0)
+            self._impute(equations, sums, complete)
+        of_units, of_terms = sums.sums[inside], sums.sums[units:]
+        effects, self.terms = equations.solve(of_units, of_terms)
+        explained = np.einsum("ug,ug->g", effects, of_units, dtype=float)
+        explained += np.einsum("tg,tg->g", self.terms, of_terms)
+        del of_units
+        noisy, total = weight * spread, weight.sum()
+        self.freedom = np.maximum(len(weight) - len(inside) - equations.root.shape[1] - absent, 0)
+        left = np.maximum(sums.squares[units] - explained, 0)
+        self.residual = left / np.maximum(self.freedom, 1) / noisy.mean()
+        self.fitted_square, self.mean = explained / total, of_terms[0] / total
+        self.level = (weight @ nuisance) @ self.terms / total
+        self.inverse_depth = weight @ (1 / sums.depth) / noisy.sum()
+        self.identified = np.ones(units, bool)
+        self.identified[inside] = equations.identified()
+        self.means = self._means(equations, sums, effects, complete, noisy)
 
-    identified = np.ones(n_units, bool)
-    identified[inside] = equations.identified()
-    means = Means(
-        observed,
-        expected,
-        squares,
-        complete,
-        rows,
-        variance * (averaging @ noisy),
-        variance[:, None] * (averaging @ (weight[:, None] / depth)),
-        baseline * np.sqrt(weight @ noisy / weight.sum()),
-    )
-    inverse_depth = weight @ (1 / depth) / noisy.sum()
-    explained /= weight.sum()
-    return Fit(
-        means,
-        identified,
-        level,
-        mean,
-        residual,
-        explained,
-        freedom,
-        inverse_depth,
-        complete_controls,
-        terms,
-    )
+    def _means(
+        self, equations: _NormalEquations, sums: Sums, effects: Array, complete: Array, noisy: Array
+    ) -> Means:
+        carried, weight, inside = self.carried, self.weight, self._inside
+        total, outside, dtype = carried.T @ weight, np.flatnonzero(~self.fitted), effects.dtype
+        observed, squares = sums.sums[: len(total)], sums.squares[: len(total)]
+        observed /= total[:, None].astype(dtype)
+        squares /= total[:, None].astype(dtype)
+        averaging = (carried.T.multiply(weight).tocsr() / total[:, None]).tocsr()
+        usual_terms = (averaging[outside] @ self.nuisance).toarray()
+        # A control guide's baseline includes the other guides in its rows, unlike a combination's.
+        company = (averaging[outside] @ carried[:, inside]).multiply(self.control[outside, None])
+        expected = np.empty_like(observed)
+        expected[outside] = usual_terms @ self.terms + company.astype(dtype) @ effects
+        baseline = np.zeros((len(total), equations.root.shape[1] + 1))
+        baseline[inside, :-1] = equations.coupling @ equations.root
+        baseline[outside] = equations.error_of_fit(company.tocsr(), usual_terms)
+        variance = 1 / total
+        variance[inside] = equations.variance
+        if not self.control.any() and not len(equations.overlapping):
+            centre = median(np.where(complete[inside] > 0, effects, np.nan), axis=0)
+            effects -= centre
+            self.level += centre
+            # A median of n values has π/2 times the variance of their mean.
+            baseline[:, -1] = np.sqrt(np.pi / 2 * np.median(variance) / len(total))
+        expected[inside] = np.subtract(observed[inside], effects, out=effects)
+        baseline *= np.sqrt(weight @ noisy / weight.sum())
+        rows, leverage = carried.sum(axis=0), variance * (averaging @ noisy)
+        counting = variance[:, None] * (averaging @ (weight[:, None] / sums.depth))
+        return Means(observed, expected, squares, complete, rows, leverage, counting, baseline)
 
+    def _impute(self, equations: _NormalEquations, sums: Sums, complete: Array) -> None:
+        """Add the fitted values of the missing entries to the sums.
 
-def _impute(
-    equations: _NormalEquations,
-    carried: sparse.csr_array,
-    nuisance: sparse.csr_array,
-    inside: Array,
-    sums: Array,
-    squares: Array,
-    weight: Array,
-    missing: sparse.csr_array,
-    complete: Array,
-) -> None:
-    """Add the fitted values of the missing entries to the sums.
-
-    Repeated, this gives each gene the least-squares fit of its own rows (Healy and Westmacott
-    1956), while all genes share one set of normal equations.
-    """
-    row, gene = missing.nonzero()
-    genes, column = np.unique(gene, return_inverse=True)
-    n_units = carried.shape[1]
-    design = sparse.hstack([carried, nuisance], format="csr")[row].tocoo()
-    entries = design.data, (design.row, design.col * np.int64(len(genes)) + column[design.row])
-    reads = sparse.csr_array(entries, shape=(len(row), len(sums) * len(genes)))
-    seen = sums[:, genes].astype(float)
-    shares = (carried.T @ weight)[:, None] * complete[:, genes]
-    coefficients = np.zeros_like(seen)
-    np.divide(seen[:n_units], shares, out=coefficients[:n_units], where=shares > 0)
-    filled = reads @ coefficients.ravel() / np.maximum(np.diff(carried.indptr)[row], 1)
-    coefficients[:] = 0
-    tolerance = 1e-6 * np.sqrt(squares[n_units, gene] / weight.sum())
-    for _ in range(_MOST_IMPUTATIONS):
-        whole = seen + (reads.T @ (weight[row] * filled)).reshape(seen.shape)
-        coefficients[inside], coefficients[n_units:] = equations.solve(
-            whole[inside], whole[n_units:]
-        )
-        previous, filled = filled, reads @ coefficients.ravel()
-        if (np.abs(filled - previous) <= tolerance).all():
-            break
-    sums[:, genes] = whole
-    squares[:, genes] += (reads.T @ (weight[row] * previous**2)).reshape(seen.shape)
+        Repeated, this gives each gene the least-squares fit of its own rows (Healy and Westmacott
+        1956), while all genes share one set of normal equations.
+        """
+        carried, weight, inside, units = self.carried, self.weight, self._inside, len(complete)
+        row, gene = sums.missing.nonzero()
+        genes, column = np.unique(gene, return_inverse=True)
+        seen = sums.sums[:, genes].astype(float)
+        design = sparse.hstack([carried, self.nuisance], format="csr")[row].tocoo()
+        entries = design.data, (design.row, design.col * np.int64(len(genes)) + column[design.row])
+        reads = sparse.csr_array(entries, shape=(len(row), seen.size))
+        shares = (carried.T @ weight)[:, None] * complete[:, genes]
+        coefficients = np.zeros_like(seen)
+        np.divide(seen[:units], shares, out=coefficients[:units], where=shares > 0)
+        filled = reads @ coefficients.ravel() / np.maximum(np.diff(carried.indptr)[row], 1)
+        coefficients[:] = 0
+        tolerance = 1e-6 * np.sqrt(sums.squares[units, gene] / weight.sum())
+        for _ in range(_MOST_IMPUTATIONS):
+            whole = seen + (reads.T @ (weight[row] * filled)).reshape(seen.shape)
+            solution = equations.solve(whole[inside], whole[units:])
+            coefficients[inside], coefficients[units:] = solution
+            previous, filled = filled, reads @ coefficients.ravel()
+            if (np.abs(filled - previous) <= tolerance).all():
+                break
+        sums.sums[:, genes] = whole
+        sums.squares[:, genes] += (reads.T @ (weight[row] * previous**2)).reshape(seen.shape)

@@ -1,196 +1,154 @@
 """All that is kept of the data after the pass, and the estimate in one context from that."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from knockgraph._runtime.errors import listing
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
 from knockgraph.effects.calibration import calibrate
 from knockgraph.effects.design import CONTROL, Design
 from knockgraph.effects.noise import Noise, fit_noise
-from knockgraph.effects.pooling import Pooled, pool
-from knockgraph.effects.regression import Fit, Means, regress
-from knockgraph.effects.significance import Array, row_chunks
-from knockgraph.effects.sums import Measure, Sums, choose_measure, sum_rows
+from knockgraph.effects.pooling import pool
+from knockgraph.effects.regression import Regression
+from knockgraph.effects.significance import Array
+from knockgraph.effects.sums import Sums, choose_measure, compact, sum_rows
 from knockgraph.effects.table import own_entries
-from knockgraph.effects.wells import Wells, average_wells
+from knockgraph.effects.wells import Wells
+
+Weights = dict[str, pd.Series]
+"""In each context, the weight of each unit."""
 
 
-@dataclass(frozen=True, eq=False)
-class ContextEffects:
-    """The effects in one context, in natural logs if they are of counts.
+class ScreenSums:
+    """A design, and its sums in each context and half. Making it is the pass over the data.
 
-    ``perturbations`` and ``unidentified`` are positions in the design's conditions. ``units`` has
-    a row for each unit behind the former, with the ``row`` of ``change`` that it went into.
+    ``weights`` are given if other variables have settled them.
     """
 
-    perturbations: Array
-    unidentified: Array
-    change: Array
-    se: Array
-    control_se: Array
-    escaped: Array
-    units: pd.DataFrame
-    noise: Noise
-    null_z: Array
-    calibration: pd.DataFrame
-    has_controls: bool
+    def __init__(self, data: Dataset, design: Design, run: Run, weights: Weights) -> None:
+        self.genes, self.contexts = pd.Index(data.variables, object), data.contexts or ("",)
+        self.weights, self.threads = weights, run.threads
+        self.measure = measure = choose_measure(data, design)
+        self.wells = wells = None if design.well is None else Wells(data, design, measure, run)
+        self.design = design = wells.design if wells else design
+        entries = own_entries(design.conditions, self.genes)
+        shape = len(design.conditions) + 1, len(self.genes)
+        self.targeted = sparse.csr_array((np.ones(len(entries[0])), entries), shape)
+        """Perturbations × genes, with an empty last row for CONTROL."""
 
-
-@dataclass(frozen=True, eq=False)
-class ScreenSums:
-    """A design, and its sums in each context and half."""
-
-    design: Design
-    measure: Measure
-    sums: Sums
-    genes: pd.Index
-    threads: int
-    wells: Wells | None
-
-    @classmethod
-    def summarise(cls, data: Dataset, design: Design, run: Run) -> "ScreenSums":
-        """Make the pass."""
-        measure = choose_measure(data, design)
-        wells = None if design.well is None else average_wells(data, design, measure, run)
-        design = wells.design if wells else design
-        used = np.diff(design.carried.indptr) > 0
+        self._used = used = np.diff(design.carried.indptr) > 0
         columns = sparse.hstack([design.carried, design.nuisance.multiply(used[:, None])]).tocsr()
         # Each context and half gets its own copy of the columns.
         first = (2 * design.context.astype(np.int64) + design.half) * columns.shape[1]
-        stratified = sparse.csr_array(
-            (columns.data, columns.indices + first.repeat(np.diff(columns.indptr)), columns.indptr),
-            shape=(len(used), first.max() + columns.shape[1]),
-        )
+        copies = columns.indices + first.repeat(np.diff(columns.indptr))
+        present, split = compact(sparse.csr_array((columns.data, copies, columns.indptr)))
+        self._stratum, self._column = np.divmod(present, columns.shape[1])
         store = data.rows.store
-        sums = wells.summed(stratified) if wells else sum_rows(store, measure, stratified, run)
-        return cls(design, measure, sums, pd.Index(data.variables, object), run.threads, wells)
+        self._sums = wells.summed(split) if wells else sum_rows(store, measure, split, run)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def estimate(
-        self,
-        context: int,
-        halves: tuple[int, ...] = (0, 1),
-        noise: Noise | None = None,
-        weights: pd.Series | None = None,
-    ) -> ContextEffects | None:
-        """From these halves of a context; with the ``noise`` of the whole, if that is known.
-
-        ``weights`` are the units' own, if other variables have settled them.
-        """
-        design = self.design
+        self, name: str, halves: tuple[int, ...] = (0, 1), noise: Noise | None = None
+    ) -> "ContextEffects | None":
+        """From these halves of a context; with the ``noise`` of the whole, if that is known."""
+        design, sums, context = self.design, self._sums, self.contexts.index(name)
         chosen = (design.context == context) & np.isin(design.half, halves)
-        rows = np.flatnonzero(chosen & (np.diff(design.carried.indptr) > 0))
-        units = design.units.iloc[np.unique(design.carried[rows].indices)]
-        if not units["fitted"].any():
+        rows = np.flatnonzero(chosen & self._used)
+        present, carried = compact(design.carried[rows])
+        units = design.units.iloc[present]
+        fitted, control = units["fitted"].to_numpy(), units["perturbation"].to_numpy() == CONTROL
+        if not fitted.any():
             return None
-        fit = self._fit(rows, units, 2 * context + np.array(halves))
-        perturbation = units["perturbation"].to_numpy()
-        control = perturbation == CONTROL
-        kept = np.flatnonzero(fit.identified & ~control)
-        if not len(kept):
-            return None
-        perturbations, row = np.unique(perturbation[kept], return_inverse=True)
-        null_z, calibration = np.zeros((0, len(self.genes))), pd.DataFrame()
-        if noise is None:
-            own = self._own[perturbation].nonzero()
-            noise = fit_noise(fit, self.measure, own, bool(self.wells))
-            if self.wells:
-                quiet = self.wells.without_responses(fit, rows, units.index.to_numpy(), noise)
-                noise = fit_noise(quiet, self.measure, own, True)
-            names = units["guide"].to_numpy()
-            noise, null_z, calibration = calibrate(
-                fit.means,
-                perturbation,
-                names,
-                noise,
-                not design.controls_are_subjects,
-                weights is not None,
-            )
-        shares = fit.means.rows[control] / fit.means.rows[control].sum()
-        baseline = np.array(
-            [noise.variance / fit.complete_controls, noise.offset * (shares @ shares)],
-            noise.variance.dtype,
-        )
-        given = None if weights is None else weights.reindex(units.index[kept]).fillna(1).to_numpy()
-        pooled = self._pool(fit.means, kept, row, perturbation[kept], noise, baseline, given)
-        cells = design.cells[rows] @ design.carried[rows][:, units.index[kept]]
-        shared = fit.means.baseline[kept].mean(axis=0)
-        control_se = np.sqrt(shared @ shared * baseline[0] + baseline[1])
-        return ContextEffects(
-            perturbations,
-            np.setdiff1d(perturbation[~control], perturbations),
-            pooled.change,
-            pooled.se,
-            np.fmin(control_se, np.fmin.reduce(pooled.se)),
-            pooled.escaped,
-            units.iloc[kept].assign(
-                cells=cells, subjects=fit.means.rows[kept], row=row, **pooled.guides
-            ),
-            noise,
-            null_z,
-            calibration,
-            bool(control.any()),
-        )
-
-    @cached_property
-    def _own(self) -> sparse.csr_array:
-        """Perturbations × the genes that they target, with an empty last row for CONTROL."""
-        entries = own_entries(self.design.conditions, self.genes)
-        shape = len(self.design.conditions) + 1, len(self.genes)
-        return sparse.csr_array((np.ones(len(entries[0])), entries), shape)
-
-    def _fit(self, rows: Array, units: pd.DataFrame, strata: Array) -> Fit:
-        design, sums, present = self.design, self.sums, units.index.to_numpy()
-        width = len(design.units) + design.nuisance.shape[1]
-        wanted = np.append(present, np.arange(len(design.units), width))
-        stratum, column = np.divmod(sums.columns, width)
-        source = np.flatnonzero(np.isin(stratum, strata))
-        entries = np.searchsorted(wanted, column[source]), source
+        wanted = np.append(present, len(design.units) + np.arange(design.nuisance.shape[1]))
+        source = np.flatnonzero(np.isin(self._stratum - 2 * context, halves))
+        entries = np.searchsorted(wanted, self._column[source]), source
         ones = np.ones(len(source), sums.sums.dtype)
-        gather = sparse.csr_array((ones, entries), shape=(len(wanted), len(column)))
-        depth, missing = sums.depth[rows], sums.missing[rows]
-        weight = self.wells.weight[rows] if self.wells else self.measure.weights(depth)
-        return regress(
-            design.carried[rows][:, present],
-            design.nuisance[rows],
-            units["fitted"].to_numpy(),
-            units["perturbation"].to_numpy() == CONTROL,
-            Sums(wanted, gather @ sums.sums, gather @ sums.squares, depth, missing),
-            weight,
-            1 / weight if self.wells else 1,
-        )
+        gather = sparse.csr_array((ones, entries), shape=(len(wanted), len(self._column)))
+        own = Sums(gather @ sums.sums, gather @ sums.squares, sums.depth[rows], sums.missing[rows])
+        weight = self.wells.weight[rows] if self.wells else self.measure.weights(own.depth)
+        spread = 1 / weight if self.wells else 1
+        fit = Regression(carried, design.nuisance[rows], own, weight, fitted, control, spread)
+        if not (fit.identified & ~control).any():
+            return None
+        return ContextEffects(self, name, fit, rows, units, noise)
 
-    def _pool(
+
+class ContextEffects:
+    """The effects in one context, in natural logs if they are of counts.
+
+    The attributes are named as in ``Effects``. ``units`` has a row for each unit that was pooled,
+    with the ``row`` of ``change`` that it went into.
+    """
+
+    def __init__(
         self,
-        means: Means,
-        units: Array,
-        row: Array,
-        perturbation: Array,
-        noise: Noise,
-        baseline: Array,
-        given: Array | None,
-    ) -> Pooled:
-        """A few targets at a time, on threads: the work is too light to send to a cluster."""
-        own_gene = np.full(len(units), -1)
-        unit, gene = self._own[perturbation].nonzero()
-        own_gene[unit] = gene
+        screen: ScreenSums,
+        name: str,
+        fit: Regression,
+        rows: Array,
+        units: pd.DataFrame,
+        noise: Noise | None,
+    ) -> None:
+        design, means, given = screen.design, fit.means, screen.weights.get(name)
+        perturbation, names = units["perturbation"].to_numpy(), units["guide"].to_numpy()
+        own = screen.targeted[perturbation].nonzero()
+        self.calibration = pd.DataFrame()
+        if noise is None:
+            noise = fit_noise(fit, screen.measure, own, bool(screen.wells))
+            if screen.wells:
+                screen.wells.leave_out_responses(fit, rows, noise)
+                noise = fit_noise(fit, screen.measure, own, True)
+            widen, unrelated = not design.controls_are_subjects, given is not None
+            calibrated = calibrate(means, perturbation, names, noise, widen, unrelated)
+            noise, self.null_z, self.calibration = calibrated
+        shares = means.rows[fit.control] / means.rows[fit.control].sum()
+        complete = shares @ means.complete[fit.control] if len(shares) else 1
+        baseline = noise.variance / complete, noise.offset * (shares @ shares)
+        variance, offset = np.array(baseline, noise.variance.dtype)
+        self.noise = noise = replace(noise, baseline=variance, baseline_offset=offset)
 
-        def pool_some(some: slice) -> Pooled:
-            target = row[some] - row[some.start]
-            weights = None if given is None else given[some]
-            return pool(means[units[some]], target, own_gene[some], noise, baseline, weights)
+        gene = np.full(len(units), -1)
+        gene[own[0]] = own[1]
+        units = units.assign(gene=gene, cells=design.cells[rows] @ fit.carried, subjects=means.rows)
+        if given is not None:
+            units["weight"] = given.reindex(units.index).fillna(1)
+        units = units.reset_index(names="unit")[fit.identified & ~fit.control]
+        found, row = np.unique(units["perturbation"], return_inverse=True)
+        self.conditions = [design.conditions[k] for k in found]
+        units = units.assign(row=row)
+        self.change, self.se, escaped, about = pool(means, units, noise, screen.threads)
+        self.units = units.assign(**about).set_index("unit")
+        shared = means.baseline[units.index].mean(axis=0)
+        control_se = np.fmin(np.sqrt(shared @ shared * variance + offset), np.fmin.reduce(self.se))
+        self.control_se = np.nan_to_num(control_se, posinf=0)
 
-        firsts = [row[chunk.start] for chunk in row_chunks((len(units), len(self.genes)))]
-        ends = pairwise([*np.searchsorted(row, np.unique(firsts)), len(units)])
-        run = Run(threads=min(self.threads, len(firsts)))
-        change, se, escaped, guides = zip(
-            *run.map(pool_some, (slice(*e) for e in ends)), strict=True
-        )
-        columns = {name: np.concatenate([part[name] for part in guides]) for name in guides[0]}
-        return Pooled(np.vstack(change), np.vstack(se), np.concatenate(escaped), columns)
+        used = self.units[self.units["weight"] > 0]
+        cells = np.bincount(used["row"], used["cells"]).astype(int)
+        guides = np.bincount(used["row"], used["guide"] != "").astype(int)
+        columns = {"cells": cells, "guides": guides, "escaped": escaped.astype(float)}
+        self.rows = pd.DataFrame({"context": name} | columns)
+        if screen.wells:
+            self.rows["subjects"] = used.groupby("row")["subjects"].max().to_numpy(int)
+        lost = [design.conditions[k].label for k in np.setdiff1d(perturbation, [CONTROL, *found])]
+        self.notes = list(self._notes(f" in {name!r}" if name else "", fit.control, lost))
+
+    def _notes(self, where: str, control: Array, unidentified: list[str]) -> Iterator[str]:
+        if not control.any():
+            yield f"There are no controls{where}, so changes are from the typical perturbation."
+        if unidentified:
+            yield (
+                f"No row for {listing(unidentified)}{where}: each always comes with another "
+                "target, or with a batch that has no controls, so its own effect cannot be told."
+            )
+        if len(posed := self.calibration):
+            widening = np.hypot.reduce(posed["spread_before"]) / np.hypot.reduce(posed["spread"])
+            if widening > 1.05:
+                yield (
+                    f"The controls{where} differ more than sampling explains, so the errors were "
+                    f"widened, by a factor of about {widening:.1f}."
+                )

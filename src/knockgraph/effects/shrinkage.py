@@ -31,13 +31,14 @@ def _likelihoods() -> Array:
     return (density / density.max(axis=0)).astype(np.float32)
 
 
-def _mixture_weights(histograms: Array, prior: Array, strength: float, steps: int) -> Array:
+def _mixture_weights(histograms: Array, prior: Array, steps: int) -> Array:
     """For each histogram of |z| the components' weights, by EM, drawn towards ``prior``."""
     likelihood = _likelihoods()
     counts = histograms.astype(np.float32)
     weights = np.broadcast_to(prior, (len(counts), len(likelihood)))
     for _ in range(steps):
-        weights = weights * ((counts / (weights @ likelihood)) @ likelihood.T) + strength * prior
+        weights = weights * ((counts / (weights @ likelihood)) @ likelihood.T)
+        weights += _PRIOR_ENTRIES * prior
         weights /= weights.sum(axis=1, keepdims=True)
     return weights
 
@@ -57,14 +58,16 @@ def _histograms(bins: Array) -> Array:
     return counts[:, :_BINS]
 
 
+def kept_shares(z: Array) -> Iterator[tuple[slice, Array]]:
+    """For ranges of rows, each posterior mean as a share of its z-score, under the sparse prior."""
+    return _kept_shares(np.vstack([_bins(z[rows]) for rows in row_chunks(z.shape)]))
+
+
 def _kept_shares(bins: Array) -> Iterator[tuple[slice, Array]]:
-    """For ranges of rows, each posterior mean as a share of its z-score."""
     of_row = _histograms(bins)
-    overall = _mixture_weights(of_row.sum(axis=0)[None], _USUAL_WEIGHTS, _PRIOR_ENTRIES, 100)[0]
-    by_row = _mixture_weights(of_row, overall, _PRIOR_ENTRIES, 15)
-    by_gene = (
-        _mixture_weights(_histograms(bins.T), overall, _PRIOR_ENTRIES, 15) / overall
-    ).T.copy()
+    overall = _mixture_weights(of_row.sum(axis=0)[None], _USUAL_WEIGHTS, 100)[0]
+    by_row = _mixture_weights(of_row, overall, 15)
+    by_gene = (_mixture_weights(_histograms(bins.T), overall, 15) / overall).T.copy()
     shares = _PRIOR_VARIANCES / (1 + _PRIOR_VARIANCES)
     shares[-1] = 1
     for rows in row_chunks(bins.shape):
@@ -80,9 +83,8 @@ def _kept_shares(bins: Array) -> Iterator[tuple[slice, Array]]:
         yield rows, kept / total
 
 
-def kept_share(z: Array) -> Array:
-    """Each posterior mean as a share of its z-score, under the sparse prior alone."""
-    return np.vstack([z[:0], *(kept for _, kept in _kept_shares(_bins(z)))])
+def _kept_by_column(z: Array) -> Array:
+    return np.vstack([z.T[:0], *(kept for _, kept in _kept_shares(_bins(z.T)))]).T
 
 
 class _SharedResponses:
@@ -91,17 +93,17 @@ class _SharedResponses:
     def __init__(self, z: Array, null_z: Array) -> None:
         rows, genes = z.shape
         rank = min(_HIGHEST_RANK, min(rows, genes) // 4)
-        self.loadings = truncated_svd(z, rank, np.random.default_rng(0))[2].T
-        scores = z @ self.loadings
+        loadings = truncated_svd(z, rank, np.random.default_rng(0))[2].T
+        scores = z @ loadings
         energy = (scores**2).sum(axis=0)
         above = energy > (rows**0.5 + genes**0.5) ** 2
-        loadings, scores, energy = self.loadings[:, above], scores[:, above], energy[above]
+        loadings, scores, energy = loadings[:, above], scores[:, above], energy[above]
         # Noise that is correlated between genes makes components too, and shows in the controls.
         noise = np.ones_like(energy)
         if len(null_z) >= FEWEST_CONTROL_ROWS:
             noise = np.maximum(((np.nan_to_num(null_z) @ loadings) ** 2).mean(axis=0), 1)
-        of_row = kept_share((scores / np.sqrt(noise)).T).T
-        of_gene = kept_share((loadings * np.sqrt(energy)).T).T
+        of_row = _kept_by_column(scores / np.sqrt(noise))
+        of_gene = _kept_by_column(loadings * np.sqrt(energy))
         # Gavish and Donoho's (2017) shrinkage of the singular values.
         of_row *= np.sqrt(np.maximum((energy - rows - genes) ** 2 - 4 * rows * genes, 0)) / energy
         self.scores, self.loadings = of_row * scores, (of_gene * loadings).T
@@ -114,21 +116,21 @@ class _SharedResponses:
         return self.scores[rows] @ self.loadings - leverage * z
 
 
-def without_control_error(change: Array, se: Array, control_se: Array) -> tuple[Array, Array]:
-    """One context's changes and errors, once the rows have helped to locate the controls.
+def control_error(change: Array, se: Array, control_se: Array) -> tuple[Array, Array]:
+    """For each gene in one context, the error of the controls' mean and the variance it explains.
 
-    The control mean's error shifts a gene in every row alike, and so shows in its median. A
-    median that is far beyond that error is rather a response to most perturbations.
+    That error shifts a gene in every row alike, and so shows in its median. A median that is far
+    beyond it is rather a response to most perturbations.
     """
     some = slice(None, None, len(change) // _ROWS_FOR_MEDIAN + 1)
-    shared, typical = control_se**2, median(change[some], axis=0)
+    shared, typical = np.nan_to_num(control_se) ** 2, median(change[some], axis=0)
     seen = np.maximum(np.isfinite(change[some]).sum(axis=0), 1)
     total = shared + np.pi / 2 * np.maximum(median(se[some], axis=0) ** 2 - shared, 0) / seen
     # A priori one gene in ten responds to most perturbations, by five such errors.
     odds = np.exp(np.minimum(typical**2 / total * (1 - 1 / 5**2) / 2, 50)) / 5 / 9
     share = np.nan_to_num(shared / total / (1 + odds)).astype(change.dtype)
     removed = np.minimum(share * shared, 0.9 * np.fmin.reduce(se) ** 2).astype(change.dtype)
-    return change - share * np.nan_to_num(typical), np.sqrt(se**2 - removed)
+    return share * np.nan_to_num(typical), removed
 
 
 def shrink(change: Array, se: Array, own: tuple[Array, Array], null_z: Array) -> Array:

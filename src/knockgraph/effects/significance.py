@@ -73,10 +73,10 @@ def moderate(variance: Array, freedom: Array, level: Array | None = None) -> tup
     half = freedom[usable] / 2
     logs = np.log(variance[usable]) - special.digamma(half) + np.log(half)
     degree = 0 if level is None else min(int(np.minimum(half, 2).sum() / _HALVES_PER_TREND_TERM), 5)
-    rank = np.zeros(genes) if level is None else level[usable].argsort().argsort() / genes
+    rank = np.zeros(genes)
     if level is not None:
-        _, tie = np.unique(level[usable], return_inverse=True)
-        rank = (np.bincount(tie, rank) / np.bincount(tie))[tie]
+        _, tie, ties = np.unique(level[usable], return_inverse=True, return_counts=True)
+        rank = (np.cumsum(ties) - (ties + 1) / 2)[tie] / genes
     basis = np.polynomial.legendre.legvander(2 * rank - 1, degree)
     trend = basis @ np.linalg.lstsq(basis, logs)[0]
     excess = ((logs - trend) ** 2).sum() / (genes - degree - 1) - special.polygamma(1, half).mean()
@@ -141,7 +141,7 @@ def p_values(z: Array) -> Array:
 
 def adjust_rows(p: Array) -> Array:
     """Benjamini and Hochberg's adjustment within each row. NaN is no test."""
-    order = np.argsort(p, axis=1)
+    order = np.argsort(np.fmin(p, np.inf), axis=1)  # NumPy sorts far more slowly around a NaN
     tests = (~np.isnan(p)).sum(axis=1, keepdims=True)
     scaled = np.take_along_axis(p, order, axis=1) * tests / np.arange(1, p.shape[1] + 1)
     adjusted = np.empty_like(p)

@@ -5,7 +5,7 @@ Two profiles are compared by their cosine, with lengths from which the noise is 
 come from average linkage, and a member stays only if resampling the genes seldom moves it.
 """
 
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from knockgraph._runtime.running import one_blas_thread
-from knockgraph.effects.shrinkage import kept_share
-from knockgraph.effects.significance import FDR, Array
+from knockgraph.effects.shrinkage import kept_shares
+from knockgraph.effects.significance import FDR, Array, row_chunks
 
 ALIKE = 0.4
 """The least mean similarity at which two clusters are joined."""
@@ -33,61 +33,41 @@ _SLIGHTLY_ALIKE = 0.08
 _SAMPLED_ROWS = 300
 
 
-class EffectTable(Protocol):
-    """The parts of `Effects` that are used here."""
-
-    @property
-    def change(self) -> pd.DataFrame: ...
-    @property
-    def q_value(self) -> pd.DataFrame: ...
-    @property
-    def own_entries(self) -> tuple[Array, Array]: ...
-    def recentred(self) -> tuple[Array, Array]: ...
-
-
-def responses(effects: EffectTable) -> Array:
+def responses(effects: Any) -> Array:
     """Which genes each perturbation clearly changed, beside its own targets."""
     called = effects.q_value.to_numpy() <= FDR
     called[effects.own_entries] = False
     return called
 
 
-def call_counts(effects: EffectTable) -> Array:
+def call_counts(effects: Any) -> Array:
     return responses(effects).sum(axis=1)
 
 
-class Profiles:
-    """The perturbations' responses, without their own targets and without what most share."""
+@one_blas_thread
+def similarity_table(effects: Any) -> pd.DataFrame:
+    """Perturbations × perturbations, from -1 to 1."""
+    labels = effects.change.index
+    return pd.DataFrame(_cosines(*_profiles(_specific(effects)[0])), labels, labels, copy=False)
 
-    @one_blas_thread
-    def __init__(self, effects: EffectTable) -> None:
-        self.labels = effects.change.index
-        self.responders = np.flatnonzero(call_counts(effects))
-        # The error of the controls' mean would make all rows a little alike.
-        z = np.divide(*effects.recentred(), dtype=np.float32)
-        z[effects.own_entries] = np.nan
-        _remove_shared_response(z, self.responders)
-        self.values, self.energy = _profiles(z)
 
-    @one_blas_thread
-    def similarity(self) -> pd.DataFrame:
-        """Perturbations × perturbations, from -1 to 1."""
-        found = _cosines(self.values, self.energy)
-        return pd.DataFrame(found, self.labels, self.labels, copy=False)
-
-    @one_blas_thread
-    def groups(self) -> pd.DataFrame:
-        """A row per perturbation. Groups are numbered from 1, the largest first."""
-        group, stability = np.full((2, len(self.labels)), np.nan)
-        if len(rows := self.responders) > 1:
-            clusters, stays = _clusters(self.values[rows], self.energy[rows])
-            stable = [members[stays[members] >= STABLE] for members in clusters]
-            stable.sort(key=lambda members: (-len(members), -stays[members].sum()))
-            for number, members in enumerate(stable, start=1):
-                if len(members) > 1:
-                    group[rows[members]], stability[rows[members]] = number, stays[members]
-        numbers = pd.array(group, dtype="Int64")
-        return pd.DataFrame({"perturbation": self.labels, "group": numbers, "stability": stability})
+@one_blas_thread
+def group_table(effects: Any) -> pd.DataFrame:
+    """A row per perturbation. Groups are numbered from 1, the largest first."""
+    values, rows = _specific(effects)
+    group, stability = np.full((2, len(values)), np.nan)
+    if len(rows) > 1:
+        draws = np.random.default_rng(0).poisson(size=(values.shape[1], RESAMPLES))
+        draws = draws.astype(np.float32)
+        values, lengths = (each[rows] for each in _profiles(values, draws))
+        clusters, stays = _clusters(values, lengths, draws)
+        stable = [members[stays[members] >= STABLE] for members in clusters]
+        stable.sort(key=lambda members: (-len(members), -stays[members].sum()))
+        for number, members in enumerate(stable, start=1):
+            if len(members) > 1:
+                group[rows[members]], stability[rows[members]] = number, stays[members]
+    columns = {"group": pd.array(group, dtype="Int64"), "stability": stability}
+    return pd.DataFrame({"perturbation": effects.change.index} | columns)
 
 
 def nearest_partners(similarity: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -108,36 +88,42 @@ def nearest_partners(similarity: pd.DataFrame, most: int) -> pd.DataFrame:
     )
 
 
-def _profiles(z: Array) -> tuple[Array, Array]:
-    """The weighted z-scores, and what each adds to its profile's squared length. Overwrites z.
+def _profiles(z: Array, draws: Array | None = None) -> tuple[Array, Array]:
+    """The weighted z-scores, in the place of ``z``; and columns of the profiles' lengths.
 
+    The first column counts each gene once, and the others as often as the ``draws`` say.
     A change's posterior mean is k z. With the weight √k, two profiles of the same true response
     have a product near the sum of (k z)². The length takes the weight k^1.5, between that and the
     noisy k z², which errs towards calling weak responses unlike.
     """
-    if not z.size:
-        return z, z
-    kept = kept_share(z)
-    np.nan_to_num(z, copy=False)
-    z /= _LARGE_Z
-    np.arcsinh(z, out=z)
-    root = np.sqrt(kept, out=kept)
-    z *= root
-    z *= _LARGE_Z
-    root *= z
-    root *= z
-    return z, root
+    times = np.ones((z.shape[1], 1), z.dtype)
+    times = times if draws is None else np.hstack([times, draws])
+    squares = np.full((len(z), times.shape[1]), _NOISE_ENERGY, z.dtype)
+    for rows, kept in kept_shares(z) if z.size else ():
+        z[rows] = _LARGE_Z * np.arcsinh(np.nan_to_num(z[rows]) / _LARGE_Z) * np.sqrt(kept)
+        squares[rows] += (np.sqrt(kept) * z[rows] ** 2) @ times
+    return z, np.sqrt(squares)
 
 
-def _cosines(values: Array, energy: Array) -> Array:
-    length = np.sqrt(energy.sum(axis=1) + _NOISE_ENERGY)
+def _cosines(values: Array, lengths: Array) -> Array:
     cosines = values @ values.T
-    cosines /= np.outer(length, length)
+    for rows in row_chunks(cosines.shape):
+        cosines[rows] /= np.outer(lengths[rows, 0], lengths[:, 0])
     np.fill_diagonal(cosines, 1)
     return np.clip(cosines, -1, 1, out=cosines)
 
 
-def _remove_shared_response(z: Array, responders: Array) -> None:
+def _specific(effects: Any) -> tuple[Array, Array]:
+    """The z-scores without the targets' own and what most rows share; and the rows that respond."""
+    responders = np.flatnonzero(call_counts(effects))
+    # The error of the controls' mean would make all rows a little alike.
+    z = np.divide(*effects.recentred(), dtype=np.float32)
+    z[effects.own_entries] = np.nan
+    _damp_common_direction(z, responders)
+    return z, responders
+
+
+def _damp_common_direction(z: Array, responders: Array) -> None:
     """Scale down the responders' common direction, until the median pair is only slightly alike.
 
     A few responders may all be alike because they are one pathway, the more so if many other
@@ -161,10 +147,11 @@ def _remove_shared_response(z: Array, responders: Array) -> None:
         row -= removed * (np.nan_to_num(row) @ direction) * direction
 
 
-def _clusters(values: Array, energy: Array) -> tuple[list[Array], Array]:
+def _clusters(values: Array, lengths: Array, draws: Array) -> tuple[list[Array], Array]:
     """The clusters of two or more rows, and the share of resamples in which each row stays."""
-    similarity = _cosines(values, energy)
-    tree = hierarchy.linkage(1 - squareform(similarity, checks=False), "average")
+    similarity = _cosines(values, lengths)
+    distance = np.subtract(1, squareform(similarity, checks=False), dtype=float)
+    tree = hierarchy.linkage(distance, "average")
     label = hierarchy.fcluster(tree, 1 - ALIKE, "distance")
     clusters = [np.flatnonzero(label == k) for k in np.flatnonzero(np.bincount(label) > 1)]
     if not clusters:
@@ -174,8 +161,7 @@ def _clusters(values: Array, energy: Array) -> tuple[list[Array], Array]:
         to_cluster[members, number] = -np.inf
     rival = to_cluster.argmax(axis=1)
 
-    draws = np.random.default_rng(0).poisson(size=(values.shape[1], RESAMPLES)).astype(np.float32)
-    length = np.sqrt(energy @ draws + _NOISE_ENERGY)
+    length = lengths[:, 1:]
     to_own, to_rival = np.zeros((2, len(values), RESAMPLES))
     for number, members in enumerate(clusters):
         own = values[members]

@@ -1,7 +1,8 @@
 """The one pass over the matrix: weighted sums, and sums of squares, for every unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from scipy import sparse
 from knockgraph._runtime.memory import require_memory
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
+from knockgraph.data.moments import with_values
 from knockgraph.data.preparation.depth import DEEP, Depth, fit_depth
 from knockgraph.data.storage import Matrix, Store, block_rows, dense, pieces
+from knockgraph.data.subsets import sampled_rows
 from knockgraph.effects.design import ENOUGH_CELLS, Design
 from knockgraph.effects.significance import Array, median
 
@@ -36,21 +39,18 @@ class Measure:
     depth: Depth
     origin: Array
     dtype: type[np.floating]
-    has_zeros: bool
+    has_zeros: bool = True
 
     def of(self, block: Matrix) -> tuple[Matrix, Array]:
         """A block's values, in a copy, and its rows' depths."""
         depth = np.maximum(self.depth.of(block), _SHALLOWEST)
         assay = self.depth.assay_of_variable
         if sparse.issparse(block) and self.kind != "logs" and not self.origin.any():
-            lengths = np.diff(block.indptr)
-            if depth.shape[1] == 1:
-                values = np.repeat(depth[:, 0].astype(self.dtype), lengths)
-            else:
-                rows = np.repeat(np.arange(len(depth)), lengths)
-                values = depth.astype(self.dtype)[rows, assay[block.indices]]
+            values = depth.astype(self.dtype).repeat(np.diff(block.indptr), axis=0).ravel()
+            if (assays := depth.shape[1]) > 1:
+                values = values[assays * np.arange(block.nnz) + assay[block.indices]]
             np.divide(block.data, values, out=values, casting="unsafe")
-            return sparse.csr_array((values, block.indices, block.indptr), block.shape), depth
+            return with_values(block, values), depth
         values = dense(block) / (depth if depth.shape[1] == 1 else depth[:, assay])
         if self.kind == "logs":
             np.log(values + HALF_COUNT, out=values)
@@ -67,46 +67,47 @@ class Measure:
 
 def choose_measure(data: Dataset, design: Design) -> Measure:
     """Judged from a sample of the rows."""
+    is_large = len(sampled_rows(data.rows.shape)) < data.n_rows
+    light = np.float32 if is_large else np.float64
+    rates = Measure("rates", fit_depth(data), np.zeros(len(data.variables)), light)
+    counted = data.scale == "counts" and data.transform == "none"
+    if counted and np.median(design.carried.sum(axis=0)) >= ENOUGH_CELLS:
+        return rates
     sample = data.sample()
     block = sample.rows.store.read(0, min(sample.n_rows, block_rows(len(data.variables))))
     values = dense(block)
-    kind: Literal["rates", "logs", "values"] = "values"
-    if data.scale == "counts" and data.transform == "none":
-        replicates = np.median(design.carried.sum(axis=0))
-        bulk = replicates < ENOUGH_CELLS and (values >= DEEP).sum() > (values > 0).sum() / 2
-        kind = "logs" if bulk else "rates"
-    light = kind == "rates" or (kind == "values" and sparse.issparse(block))
-    measure = partial(
-        Measure,
-        kind,
-        fit_depth(data),
-        dtype=np.float32 if light and sample.n_rows < data.n_rows else np.float64,
-        has_zeros=bool(np.fmin.reduce(values, axis=None) == 0),
-    )
-    plain = measure(np.zeros(len(data.variables)))
-    return plain if light else measure(np.nan_to_num(median(plain.of(block)[0], axis=0)))
+    if counted and (values >= DEEP).sum() <= (values > 0).sum() / 2:
+        return rates
+    has_zeros = bool(np.fmin.reduce(values, axis=None) == 0)
+    measure = replace(rates, kind="logs" if counted else "values", has_zeros=has_zeros)
+    if sparse.issparse(block) and not counted:
+        return measure
+    origin = np.nan_to_num(median(measure.of(block)[0], axis=0))
+    return replace(measure, origin=origin, dtype=np.float64)
 
 
 class Sums(NamedTuple):
-    """Sums over some rows, for the ``columns`` of a design that those rows have.
+    """Columns of a design × genes. ``missing`` marks the values left out, as rows × genes."""
 
-    ``missing`` marks the values that were left out, as rows × genes.
-    """
-
-    columns: Array
     sums: Array
     squares: Array
     depth: Array
     missing: sparse.csr_array
 
 
-def _sum_rows(store: Store, measure: Measure, task: tuple[int, sparse.csr_array]) -> Sums:
-    start, design = task
-    columns, position = np.unique(design.indices, return_inverse=True)
-    design = sparse.csr_array(
-        (design.data, position, design.indptr), (design.shape[0], len(columns))
-    )
-    sums, squares = (np.zeros((len(columns), store.shape[1]), measure.dtype) for _ in range(2))
+def compact(design: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
+    """The columns that have any entry, and the design with those alone."""
+    present = np.flatnonzero(np.bincount(design.indices))
+    arrays = design.data, np.searchsorted(present, design.indices), design.indptr
+    return present, sparse.csr_array(arrays, (design.shape[0], len(present)))
+
+
+def _sum_rows(
+    store: Store, measure: Measure, task: tuple[int, sparse.csr_array]
+) -> tuple[Array, Sums]:
+    """Some rows' sums, for the columns of the design that those rows have."""
+    start, (own, design) = task[0], compact(task[1])
+    sums, squares = (np.zeros((design.shape[1], store.shape[1]), measure.dtype) for _ in range(2))
     depths, missing, done = [], [], 0
     for block in pieces(store, start, start + design.shape[0]):
         values, depth = measure.of(block)
@@ -116,24 +117,17 @@ def _sum_rows(store: Store, measure: Measure, task: tuple[int, sparse.csr_array]
         if sparse.issparse(values):
             from knockgraph.data.sparse_kernels import add_rows
 
-            add_rows(
-                values.indptr.astype(np.int64),
-                values.indices.astype(np.int32, copy=False),
-                values.data,
-                part.indptr.astype(np.int64),
-                part.indices.astype(np.int64),
-                part.data.astype(measure.dtype),
-                sums,
-                squares,
-            )
+            genes = values.indptr.astype(np.int64), values.indices.astype(np.int32, copy=False)
+            columns = part.indptr.astype(np.int64), part.indices.astype(np.int64)
+            add_rows(*genes, values.data, *columns, part.data.astype(measure.dtype), sums, squares)
         else:
-            present = np.unique(part.indices)
-            gather = part.T.tocsr()[present]
+            present, part = compact(part)
+            gather = part.T.tocsr()
             sums[present] += gather @ values
             squares[present] += gather @ np.square(values, out=values)
         depths.append(depth)
         done += len(depth)
-    return Sums(columns, sums, squares, np.vstack(depths), sparse.vstack(missing, format="csr"))
+    return own, Sums(sums, squares, np.vstack(depths), sparse.vstack(missing, format="csr"))
 
 
 def _zero_missing(values: Matrix) -> sparse.csr_array:
@@ -143,45 +137,37 @@ def _zero_missing(values: Matrix) -> sparse.csr_array:
         return sparse.csr_array(values.shape, dtype=bool)
     absent = np.isnan(stored)
     stored[absent] = 0
-    if not sparse.issparse(values):
-        return sparse.csr_array(absent)
-    marks = sparse.csr_array((absent, values.indices, values.indptr), values.shape, copy=True)
-    marks.eliminate_zeros()
-    return marks
+    return sparse.csr_array(with_values(values, absent), copy=True) > 0
 
 
 def sum_rows(store: Store, measure: Measure, design: sparse.csr_array, run: Run) -> Sums:
     """Read every row once. The tasks follow from the shapes alone, and so does the answer."""
-    rows, genes = store.shape
-    columns = np.unique(design.indices)
+    (rows, genes), columns = store.shape, design.shape[1]
     # A task returns a dense matrix of sums, which is only worth it for many times as many rows.
-    worthwhile = rows // max(block_rows(genes), _ROWS_PER_SUM * len(columns))
+    worthwhile = rows // max(block_rows(genes), _ROWS_PER_SUM * columns)
     tasks = 2 ** int(np.log2(np.clip(worthwhile, 1, _MOST_TASKS)))
     edges = np.linspace(0, rows, tasks + 1).astype(int).tolist()
-    size = 2 * len(columns) * genes * np.dtype(measure.dtype).itemsize
+    size = 2 * columns * genes * np.dtype(measure.dtype).itemsize
     require_memory(
         _COPIES * size,
         f"Estimating effects on {genes:,} genes",
         "Keep fewer genes, or leave out guides= so that there are only targets to compare.",
     )
     at_once = max(_MOST_BYTES_IN_FLIGHT // size, 1) if run.executor is None else tasks
-    sums, squares = (np.zeros((len(columns), genes), measure.dtype) for _ in range(2))
+    sums, squares = (np.zeros((columns, genes), measure.dtype) for _ in range(2))
     depths, missing = list[Array](), []
-    task = partial(_sum_rows, store, measure)
     for first in range(0, tasks, at_once):
-        wave = range(first, min(first + at_once, tasks))
-        for part in run.map(task, ((edges[k], design[edges[k] : edges[k + 1]]) for k in wave)):
-            if not depths and len(part.columns) == len(columns):
-                sums, squares = (
-                    np.require(part.sums, None, "W"),
-                    np.require(part.squares, None, "W"),
-                )
+        spans = pairwise(edges[first : first + at_once + 1])
+        wave = ((start, design[start:stop]) for start, stop in spans)
+        for own, part in run.map(partial(_sum_rows, store, measure), wave):
+            if not depths and len(own) == columns:
+                sums, squares = (np.require(m, None, "W") for m in (part.sums, part.squares))
             else:
-                for k, column in enumerate(np.searchsorted(columns, part.columns)):
+                for k, column in enumerate(own):
                     sums[column] += part.sums[k]
                     squares[column] += part.squares[k]
             depths.append(part.depth)
             missing.append(part.missing)
             del part
             run.report("Reading the data", edges[len(depths)], rows)
-    return Sums(columns, sums, squares, np.vstack(depths), sparse.vstack(missing, format="csr"))
+    return Sums(sums, squares, np.vstack(depths), sparse.vstack(missing, format="csr"))

@@ -1,5 +1,7 @@
 """The table of what each perturbation did to each gene."""
 
+from __future__ import annotations
+
 import html
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,16 +13,16 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, did_you_mean, listing
-from knockgraph._runtime.options import one_or_many, whole
+from knockgraph._runtime.options import one_or_many
 from knockgraph._runtime.running import one_blas_thread
 from knockgraph.data.dataset import Condition, phenotype_name
-from knockgraph.effects import contrasts, saving
-from knockgraph.effects.cell_numbers import cell_number_table, read_library
+from knockgraph.effects import contrasts, plots, saving
+from knockgraph.effects.cell_numbers import cell_number_table
 from knockgraph.effects.power import plan
-from knockgraph.effects.shrinkage import shrink, without_control_error
+from knockgraph.effects.shrinkage import control_error, shrink
 from knockgraph.effects.significance import FDR, Array, q_values
-from knockgraph.effects.similarity import Profiles
-from knockgraph.effects.trends import Series, find_series, trend_table
+from knockgraph.effects.similarity import group_table, similarity_table
+from knockgraph.effects.trends import trend_table
 from knockgraph.effects.verdicts import changed_mix, verdict_table
 from knockgraph.io.tables.reading import TableSource
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 MOST_NULL_ROWS = 200
 BY_GENE = "change", "se", "level", "sd", "control_se", "null_z"
+_UNITS = {"log2": "log2 fold change", "log": "change in natural log", "log10": "change in log10"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +95,7 @@ class Effects:
     calibration: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: tuple[str, ...] = ()
     split_by: str | None = None
-    make_halves: "Callable[[], Iterable[Effects]] | None" = None
+    make_halves: Callable[[], Iterable[Effects]] | None = None
 
     def __repr__(self) -> str:
         return self.summary()
@@ -109,12 +112,7 @@ class Effects:
     @property
     def unit(self) -> str:
         """Words for the unit of ``change``."""
-        words = {
-            "log2": "log2 fold change",
-            "log": "change in natural log",
-            "log10": "change in log10",
-        }
-        return words.get(self.scale or "", "change, in the table's units")
+        return _UNITS.get(self.scale or "", "change, in the table's units")
 
     @cached_property
     def own_entries(self) -> tuple[Array, Array]:
@@ -140,23 +138,31 @@ class Effects:
     def recentred(self) -> tuple[Array, Array]:
         """``change`` and ``se`` as arrays, once all rows have helped to locate the controls."""
         change, se = self.change.to_numpy(), self.se.to_numpy()
-        if change.size and self.control_se.to_numpy().any():
-            change, se = change.copy(), se.copy()
-            for context, control_se in self.control_se.iterrows():
-                if (rows := (self.rows["context"] == context).to_numpy()).any():
-                    found = without_control_error(change[rows], se[rows], control_se.to_numpy())
-                    change[rows], se[rows] = found
-        return change, se
+        if not (change.size and self.control_se.to_numpy().any()):
+            return change, se
+        context = self.control_se.index.get_indexer(self.rows["context"])
+        shift, explained = self._control_error[:, context if len(self.contexts) > 1 else 0]
+        return change - shift, np.sqrt(se**2 - explained)
+
+    @cached_property
+    def _control_error(self) -> Array:
+        """Two matrices of contexts × genes. Unlike the recentred table, they are small to keep."""
+        change, se = self.change.to_numpy(), self.se.to_numpy()
+        found = np.zeros((2, *self.control_se.shape), change.dtype)
+        for k, (context, control_se) in enumerate(self.control_se.iterrows()):
+            if (rows := (self.rows["context"] == context).to_numpy()).any():
+                found[:, k] = control_error(change[rows], se[rows], control_se.to_numpy())
+        return found
 
     @cached_property
     def similarity(self) -> pd.DataFrame:
         """How alike each two perturbations act, from -1 to 1, allowing for noise."""
-        return Profiles(self).similarity()
+        return similarity_table(self)
 
     @cached_property
     def groups(self) -> pd.DataFrame:
         """A row per ``perturbation``: its ``group``, missing if it has none, and ``stability``."""
-        return Profiles(self).groups()
+        return group_table(self)
 
     @cached_property
     def perturbations(self) -> pd.DataFrame:
@@ -170,12 +176,7 @@ class Effects:
     @cached_property
     def trends(self) -> pd.DataFrame:
         """A row per treatment and gene: the slope over doses or times, and where it first shows."""
-        se, q = self.se.to_numpy(), self.q_value.to_numpy()
-        return trend_table(self._series, self.change, se, q, self.control_se)
-
-    @cached_property
-    def _series(self) -> list[Series]:
-        return list(find_series(self.conditions, list(self.rows["context"])))
+        return trend_table(self)
 
     @cached_property
     def phenotype_columns(self) -> tuple[str, ...]:
@@ -183,7 +184,7 @@ class Effects:
         named = self.phenotypes.reindex(columns=["phenotype", "level"]).drop_duplicates()
         return tuple(phenotype_name(*pair) for pair in named.to_numpy())
 
-    def with_phenotypes(self) -> "Effects":
+    def with_phenotypes(self) -> Effects:
         """With each phenotype as one more column, beside the genes."""
         if not len(table := self.phenotypes):
             return self
@@ -204,10 +205,7 @@ class Effects:
         That is the typical number for its guides or, with a ``library`` of guides or targets and
         their reads, for its share of those.
         """
-        singles = self.take([len(condition.targets) == 1 for condition in self.conditions])
-        names = [condition.targets[0].name for condition in singles.conditions]
-        amounts = None if library is None else read_library(library)
-        return cell_number_table(singles.rows, names, singles.guides, amounts)
+        return cell_number_table(self, library)
 
     def power(
         self,
@@ -236,7 +234,7 @@ class Effects:
         return plan(self, chosen, change, cells, guides, replicates)
 
     @cached_property
-    def departures(self) -> "Effects":
+    def departures(self) -> Effects:
         """For each combination whose singles were tried, its change less the sum of theirs."""
         rows, change, se = contrasts.departures(self)
         tried = replace(self, split_by=None, make_halves=None).take(rows)
@@ -245,23 +243,19 @@ class Effects:
     @cached_property
     def interactions(self) -> pd.DataFrame:
         """A row per combination: the test of its departure from the sum of its singles."""
-        found = self.departures
-        return contrasts.interaction_table(
-            self.change.loc[found.change.index], found.change.to_numpy(), found.se.to_numpy()
-        )
+        return contrasts.interaction_table(self)
 
     @cached_property
     def context_differences(self) -> pd.DataFrame:
         """A row per perturbation, gene and pair of contexts in which the change differs."""
-        contexts = list(self.rows["context"])
-        return contrasts.context_table(self.conditions, contexts, self.change, self.se.to_numpy())
+        return contrasts.context_table(self)
 
     @cached_property
-    def halves(self) -> "tuple[Effects, ...] | None":
+    def halves(self) -> tuple[Effects, ...] | None:
         """The same table from each of two independent halves of the data."""
         return None if self.make_halves is None else tuple(self.make_halves()) or None
 
-    def take(self, rows: Any) -> "Effects":
+    def take(self, rows: Any) -> Effects:
         """These rows, given by label, by position or as a mask."""
         chosen = np.asarray(rows)
         if chosen.dtype.kind in "OU":
@@ -278,19 +272,19 @@ class Effects:
             **{name: getattr(self, name).iloc[kept] for name in ("change", "se", "rows")},
         )
 
-    def drop(self, labels: Iterable[str]) -> "Effects":
+    def drop(self, labels: Iterable[str]) -> Effects:
         """All rows but these."""
         gone = _positions("perturbation", one_or_many(labels), self.change.index)
         return self.take(np.delete(np.arange(len(self.change)), gone))
 
-    def select(self, genes: Iterable[str]) -> "Effects":
+    def select(self, genes: Iterable[str]) -> Effects:
         """These genes alone."""
         names = one_or_many(genes)
         kept = _positions("gene", names, self.change.columns)
         cut = {name: getattr(self, name).iloc[:, kept] for name in BY_GENE}
         return self.changed(methodcaller("select", names), **cut)
 
-    def in_context(self, context: str) -> "Effects":
+    def in_context(self, context: str) -> Effects:
         """The rows of one context, under their plain labels."""
         position = _positions("context", [str(context)], self.level.index)
         part = self.take(self.rows["context"] == str(context))
@@ -312,7 +306,7 @@ class Effects:
         return saving.to_anndata(self)
 
     @classmethod
-    def from_anndata(cls, adata: Any) -> "Effects":
+    def from_anndata(cls, adata: Any) -> Effects:
         """The inverse of ``to_anndata``."""
         return saving.from_anndata(cls, adata)
 
@@ -348,73 +342,33 @@ class Effects:
                 )
         return "\n".join(lines)
 
-    def plot(self, most: int = 40, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, most: int = 40, *, ax: Axes | None = None) -> Axes:
         """A clustered heat map of ``shrunken``, for the ``most`` responsive rows and genes."""
-        from knockgraph.effects.plots import heat_map
+        return plots.heat_map(self, most, ax)
 
-        evidence = np.log1p(np.nan_to_num(self.shrunken.to_numpy() / self.se.to_numpy()) ** 2)
-        rows = np.argsort(-evidence.sum(axis=1), kind="stable")[: whole("most", most, least=1)]
-        genes = np.argsort(-evidence[rows].sum(axis=0), kind="stable")[:most]
-        return heat_map(self.shrunken.iloc[rows, genes], self.unit, ax)
-
-    def plot_similarity(self, most: int = 60, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_similarity(self, most: int = 60, *, ax: Axes | None = None) -> Axes:
         """A heat map of ``similarity`` for ``most`` perturbations, with a box round each group."""
-        from knockgraph.effects.plots import similarity_plot
-
-        return similarity_plot(self.similarity, self.groups, whole("most", most, least=2), ax)
+        return plots.similarity_plot(self, most, ax)
 
     def plot_guides(
-        self, perturbations: Iterable[str] | None = None, *, ax: "Axes | None" = None
-    ) -> "Axes":
+        self, perturbations: Iterable[str] | None = None, *, ax: Axes | None = None
+    ) -> Axes:
         """Each target's guides side by side. By default, the 30 whose guides differ most."""
-        from knockgraph.effects.plots import guide_plot
-
-        guides = (self if perturbations is None else self.take(perturbations)).guides
-        if not len(guides):
-            raise InputError("There are no guides to plot. Name them with read(..., guides=).")
-        if perturbations is None:
-            guides = guides.dropna(subset="change") if guides["change"].count() else guides
-            spread = guides.groupby("perturbation")["strength"].std().fillna(0)
-            guides = guides[guides["perturbation"].isin(spread.nlargest(30).index)]
-        return guide_plot(guides, self.unit, ax)
+        return plots.guide_plot(self, perturbations, ax)
 
     def plot_trends(
-        self,
-        perturbation: str | None = None,
-        genes: Iterable[str] = (),
-        *,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
+        self, perturbation: str | None = None, genes: Iterable[str] = (), *, ax: Axes | None = None
+    ) -> Axes:
         """Changes over one treatment's doses or times, with 95% intervals.
 
         By default, the treatment and the six genes with the clearest trends. Use ``in_context`` to
         choose a context.
         """
-        from knockgraph.effects.plots import trend_plot
+        return plots.trend_plot(self, perturbation, genes, ax)
 
-        if not self._series:
-            raise InputError(
-                "No treatment has several doses or times. Name them with dose= or time=."
-            )
-        z = (self.trends["slope"] / self.trends["se"]).abs().fillna(0).to_numpy(copy=True)
-        z = z.reshape(len(self._series), -1)
-        if perturbation is not None:
-            names = pd.Index([series.perturbation for series in self._series])
-            _positions("trend for", [perturbation], names.unique())
-            z[names != perturbation] = -1
-        best = int(z.max(axis=1).argmax())
-        chosen = one_or_many(genes)
-        shown = self.select(chosen or self.change.columns[np.argsort(-z[best])[:6]])
-        return trend_plot(self._series[best], shown.change, shown.se, self.unit, ax)
-
-    def plot_calibration(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_calibration(self, *, ax: Axes | None = None) -> Axes:
         """The p-values of single control guides, and of the perturbations, against chance."""
-        from knockgraph.effects.plots import calibration_plot
-
-        if not self.null_z.count().any():
-            raise InputError("The calibration needs at least two control guides or conditions.")
-        z = self.change.to_numpy() / self.se.to_numpy()
-        return calibration_plot(self.null_z.to_numpy(), z, ax)
+        return plots.calibration_plot(self, ax)
 
     def _repr_html_(self) -> str:
         top = self.perturbations.nlargest(10, "responders")
@@ -425,7 +379,7 @@ class Effects:
     def _like_change(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, self.change.index, self.change.columns, copy=False)
 
-    def changed(self, likewise: "Callable[[Effects], Effects]", **fields: Any) -> "Effects":
+    def changed(self, likewise: Callable[[Effects], Effects], **fields: Any) -> Effects:
         """With other ``fields``, and with halves that are changed ``likewise``."""
         halves = None if self.make_halves is None else partial(_cut_halves, self, likewise)
         return replace(self, make_halves=halves, **fields)

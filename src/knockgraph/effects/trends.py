@@ -1,13 +1,12 @@
 """How a response changes with dose or time."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from knockgraph.data.dataset import Condition
 from knockgraph.effects.significance import FDR, Array, q_values
 
 COLUMNS = ["perturbation", "context", "along", "at", "gene", "slope", "se", "q_value", "first"]
@@ -23,15 +22,11 @@ class Series(NamedTuple):
     levels: Array
     rows: Array
 
-    @property
-    def position(self) -> Array:
-        return np.log10(self.levels) if self.along == "dose" else self.levels
 
-
-def find_series(conditions: Sequence[Condition], contexts: Sequence[str]) -> Iterator[Series]:
+def find_series(effects: Any) -> Iterator[Series]:
     """Those with two levels or more."""
-    found = defaultdict(list)
-    for row, (condition, context) in enumerate(zip(conditions, contexts, strict=True)):
+    found, contexts = defaultdict(list), effects.rows["context"]
+    for row, (condition, context) in enumerate(zip(effects.conditions, contexts, strict=True)):
         first = condition.targets[0]
         ways = ("dose", first.dose, first.time), ("time", first.time, first.dose)
         for along, level, other in ways:
@@ -44,20 +39,18 @@ def find_series(conditions: Sequence[Condition], contexts: Sequence[str]) -> Ite
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def trend_table(
-    series: Sequence[Series], change: pd.DataFrame, se: Array, q: Array, control_se: pd.DataFrame
-) -> pd.DataFrame:
+def trend_table(effects: Any) -> pd.DataFrame:
     """Each gene's weighted slope, per tenfold dose or per unit of time."""
-    if not series:
+    if not (series := list(find_series(effects))):
         return pd.DataFrame(columns=COLUMNS)
-    values = change.to_numpy()
+    values, se, q = (table.to_numpy() for table in (effects.change, effects.se, effects.q_value))
     slope, error, first = np.empty((3, len(series), values.shape[1]))
     for k, each in enumerate(series):
-        variance = se[each.rows] ** 2
+        variance, x = se[each.rows] ** 2, each.levels[:, None]
         if each.along == "dose":  # Doses share their controls, whose error moves them all alike.
-            shared = control_se.loc[each.context].to_numpy() ** 2
-            variance = np.maximum(variance - shared, variance / 10)
-        weight, x = np.nan_to_num(1 / variance), each.position[:, None]
+            shared = effects.control_se.loc[each.context].to_numpy() ** 2
+            variance, x = np.maximum(variance - shared, variance / 10), np.log10(x)
+        weight = np.nan_to_num(1 / variance)
         x = x - (weight * x).sum(axis=0) / weight.sum(axis=0)
         information = np.where((weight > 0).sum(axis=0) > 1, (weight * x**2).sum(axis=0), np.nan)
         slope[k] = np.nansum(weight * x * values[each.rows], axis=0) / information
@@ -67,7 +60,7 @@ def trend_table(
     about = pd.DataFrame([each[:4] for each in series], columns=COLUMNS[:4]).astype({"at": float})
     table = about.loc[about.index.repeat(values.shape[1])].reset_index(drop=True)
     return table.assign(
-        gene=np.tile(change.columns, len(series)),
+        gene=np.tile(effects.change.columns, len(series)),
         slope=slope.ravel(),
         se=error.ravel(),
         q_value=q_values(slope, error).ravel(),

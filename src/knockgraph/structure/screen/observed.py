@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from knockgraph.data.dataset import Target
-from knockgraph.effects.shrinkage import without_control_error
 from knockgraph.effects.table import Effects
 from knockgraph.io.genome import neighbours
 from knockgraph.structure.numerics import Floats, Integers, Singles
@@ -167,10 +166,7 @@ def observe(
     hit_condition = np.array([condition for condition, _ in aimed], dtype=np.int64)
 
     unit = np.append(_units(effects), np.ones(len(nodes) - genes))
-    control_se = np.nan_to_num(effects.control_se.iloc[0].to_numpy(float))
-    seen, se = effects.change.to_numpy(), effects.se.to_numpy()
-    if control_se.any():
-        seen, se = without_control_error(seen, se, control_se)
+    seen, se = effects.recentred()
     change, precision = np.zeros((2, len(nodes), len(effects.conditions)), np.float32)
     np.divide(seen.T, unit[:genes, None], out=change[:genes], casting="unsafe")
     root = np.divide(unit[:genes, None], se.T, out=precision[:genes], casting="unsafe")
