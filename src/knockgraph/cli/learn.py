@@ -104,7 +104,8 @@ def learn(
 def _contents(
     network: kg.Network, title: str, meaning: Meaning, known: kg.Graph | None
 ) -> dict[str, str | bytes]:
-    from knockgraph.network.contexts.choice import edges_by_context
+    import pandas as pd
+
     from knockgraph.network.reference import mark_known
     from knockgraph.report.writing import report_html
 
@@ -128,7 +129,8 @@ def _contents(
         if found is not None and len(found):
             contents[name] = as_csv(found, ROUNDED)
     if network.differences is not None:
-        edges = edges_by_context({name: own.edges for name, own in network.contexts.items()})
+        by_context = {name: own.edges for name, own in network.contexts.items()}
+        edges = pd.concat(by_context, names=["context"]).reset_index(level=0)
         contents |= zip(CONTEXTS, map(as_csv, (network.differences, edges)), strict=True)
     if (effects := meaning.effects) is not None and effects.change.size <= MOST_CHANGES_WRITTEN:
         genes = effects.change.columns.difference(effects.phenotype_columns, sort=False)

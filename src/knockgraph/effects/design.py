@@ -77,11 +77,11 @@ def lay_out(data: Dataset) -> Design:
     control = entries["perturbation"] == CONTROL
     subject = data.subject_of_row
     by_subject = subject is not None and entries["guide"][control].nunique() == 1
-    if subject is not None and by_subject:
-        names = np.array(data.subjects, object)
-        entries.loc[control, "guide"] = names[subject[entries["row"][control]]]
+    if by_subject:
+        names = np.array(data.subjects, object)[subject]
+        entries.loc[control, "guide"] = names[entries["row"][control]]
     unit = entries.groupby(["perturbation", "guide"]).ngroup().to_numpy()
-    units = entries.iloc[np.unique(unit, return_index=True)[1]].drop(columns="row")
+    units = entries.iloc[of_groups(unit, np.arange(len(unit)))].drop(columns="row")
     carried = sparse.csr_array(
         (np.ones(len(unit)), (entries["row"], unit)), shape=(data.n_rows, len(units))
     )
@@ -159,13 +159,11 @@ def _with_guides(data: Dataset, entries: pd.DataFrame, singles: list[Condition])
     if data.guides is None:
         entries = entries.assign(guide="")
     else:
-        codes = pd.factorize(
-            pd.Series([c.targets[0].name for c in singles] + [*data.guides.targets])
-        )
+        names = [condition.targets[0].name for condition in singles] + [*data.guides.targets]
+        of_single, of_guide = np.split(pd.factorize(pd.Series(names))[0], [len(singles)])
         rows, guides = data.guides.carried.nonzero()
-        carried = pd.DataFrame({"row": rows, "guide": guides})
-        carried["name"] = codes[0][len(singles) + guides]
-        entries = entries.assign(name=codes[0][entries["perturbation"]])
+        carried = pd.DataFrame({"row": rows, "guide": guides, "name": of_guide[guides]})
+        entries = entries.assign(name=of_single[entries["perturbation"]])
         both = entries.merge(carried, "outer", ["row", "name"]).drop(columns="name")
         bare, spare = both["guide"].isna(), both["perturbation"].isna()
         wanting = both[bare].drop_duplicates("row", keep=False).set_index("row")["perturbation"]
@@ -182,18 +180,18 @@ def _with_guides(data: Dataset, entries: pd.DataFrame, singles: list[Condition])
 
 def _name_guides(entries: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """Guides of one target in one row do not add up: they are one construct, or count as one."""
-    entries = entries.sort_values(["row", "perturbation", "guide"])
-    entries["guide"] = np.array([*names, ""], dtype=object)[entries["guide"]]
-    keys = ["row", "perturbation"]
-    several = entries.duplicated(keys, keep=False)
-    first = entries[several & ~entries.duplicated(keys)]
-    starts = np.flatnonzero(entries.index[several].isin(first.index))
-    joined = pd.Series(np.add.reduceat(entries["guide"][several].to_numpy(object) + "+", starts))
-    joined = joined.map(lambda name: name[:-1]).set_axis(first.index)
+    keys, text = ["row", "perturbation"], np.array([*names, ""], dtype=object)
+    has_sibling = entries.duplicated(keys, keep=False)
+    several = entries[has_sibling].sort_values([*keys, "guide"])
+    entries, several = (e.assign(guide=text[e["guide"]]) for e in (entries[~has_sibling], several))
+    starts = np.flatnonzero(~several.duplicated(keys))
+    first = several.iloc[starts]
+    joined = np.add.reduceat(several["guide"].to_numpy(object) + "+", starts)
+    joined = pd.Series([name[:-1] for name in joined], first.index, object)
     own_unit = joined.map(joined.value_counts()) >= ENOUGH_CELLS
-    own_unit |= ~first["guide"].isin(entries["guide"][~several])
+    own_unit |= ~first["guide"].isin(entries["guide"])
     first = first.assign(guide=joined.where(own_unit, first["guide"]))
-    return pd.concat([entries[~several], first], ignore_index=True)
+    return pd.concat([entries, first], ignore_index=True)
 
 
 def _with_combinations(
@@ -225,22 +223,22 @@ def _with_combinations(
 
 def _within_limit(entries: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Where the regression would be too large, leave out the few cells with several guides."""
-    fitted = entries[entries["fitted"]]
-    crowded = fitted[fitted.duplicated("row", keep=False)]
-    overlapping = len(crowded.drop_duplicates(["perturbation", "guide"]))
+    targets = np.bincount(entries["row"], entries["fitted"])
+    crowded = targets[entries["row"]] > 1
+    sharing = entries[crowded & entries["fitted"]]
+    overlapping = len(sharing.drop_duplicates(["perturbation", "guide"]))
     if overlapping <= MOST_OVERLAPPING:
         return entries, ()
-    rows = crowded["row"].unique()
-    if 2 * len(rows) > fitted["row"].nunique():
+    if 2 * (cells := np.count_nonzero(targets > 1)) > np.count_nonzero(targets):
         raise InputError(
             f"{overlapping:,} guides share cells with others, and the regression on them can take "
             f"{MOST_OVERLAPPING:,}. Leave out guides=, so that it runs on their targets."
         )
     note = (
-        f"Left out {len(rows):,} cells with several targets: a regression on {overlapping:,} "
+        f"Left out {cells:,} cells with several targets: a regression on {overlapping:,} "
         "guides is too large, and most cells have one."
     )
-    return entries[~entries["row"].isin(rows)], (note,)
+    return entries[~crowded], (note,)
 
 
 def _nuisance(data: Dataset) -> sparse.csr_array:

@@ -1,5 +1,6 @@
 """``estimate_effects``: from the rows of a screen to its table of effects."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -172,7 +173,7 @@ def _in_users_units(screen: ScreenSums, blocks: list[Array], index: Sequence[str
     """Counts are handled in natural logs, and reported in log2."""
     values = np.vstack(blocks)
     if screen.measure.kind != "values":
-        values /= np.log(2)
+        values /= math.log(2)
     return pd.DataFrame(values, index, screen.genes, copy=False)
 
 
@@ -182,7 +183,7 @@ def _guides(effects: Effects, found: dict[str, ContextEffects]) -> pd.DataFrame:
         part.units.assign(row=part.units["row"] + first[k]) for k, part in enumerate(found.values())
     )
     if effects.counts:
-        units[["change", "se"]] /= np.log(2)
+        units[["change", "se"]] /= math.log(2)
     return guide_table(effects, units[units["guide"] != ""])
 
 

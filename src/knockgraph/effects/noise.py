@@ -8,7 +8,7 @@ The second term is Poisson noise, and exists for counts only. The third is how f
 nothing differ from each other beyond the first two.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -89,7 +89,8 @@ class Noise:
         # The usual variance of a log count, 1 / count, would leave a gene that is switched off
         # uncalled. This one makes z the root of the Poisson deviance, up to SURE_Z.
         deviance = 2 * (ratio * change - ratio + 1)
-        poisson = counting / expected * np.where(squared > 1e-3, squared / deviance, 1)
+        unmoved = squared <= 1e-3  # Both terms vanish there, and their ratio is 1.
+        poisson = counting / expected * ((squared + unmoved) / (deviance + unmoved))
         poisson = np.maximum(poisson, np.minimum(counting / observed, squared / SURE_Z**2))
         return change, poisson + leverage * self.dispersion
 
@@ -102,14 +103,14 @@ class Noise:
 
     def excess(self, means: Means) -> Array:
         """How far the variance among each unit's rows exceeds what the model gives them."""
-        rows = means.rows[:, None].astype(self.variance.dtype) * means.complete
-        squared = means.observed**2
-        found = (means.squares - squared) * (means.rows[:, None].astype(rows.dtype) / (rows - 1))
+        rows = means.rows[:, None].astype(self.variance.dtype)
+        freedom, squared = rows * means.complete - 1, means.observed**2
+        found = (means.squares - squared) * (rows / np.maximum(freedom, 0.5))
         usual = self.dispersion + self.explained
         if self.rates:
             counting = self.per_gene(means.counting / means.leverage[:, None])
             usual = squared * usual + means.observed * counting
-        return np.where(rows > 1.5, found - usual, 0)
+        return (found - usual) * (freedom > 0.5).astype(rows.dtype)
 
     def recentred(self, means: Means) -> Means:
         """Take out what all genes of an assay share, which is depth and not response.
@@ -119,12 +120,8 @@ class Noise:
         if self.measure.kind == "values":
             return means
         expected = np.maximum(means.expected, 0) if self.rates else means.expected.copy()
-        precision = np.nan_to_num(1 / self.variance)
         means = replace(means, expected=expected)
-        for assay in np.flatnonzero(self.measure.depth.measured):
-            genes = self.assay == assay
-            best = np.argsort(-precision * genes, kind="stable")[:_GENES_FOR_DEPTH]
-            best = best[(precision * genes)[best] > 0]
+        for genes, best in self._genes_for_depth:
             change, variance = self.select(best).of_units(means.of_genes(best))
             shift = np.nan_to_num(typical(change, variance)).astype(expected.dtype)[:, None]
             if self.rates:
@@ -133,9 +130,16 @@ class Noise:
                 expected += shift * genes
         return means
 
+    @cached_property
+    def _genes_for_depth(self) -> list[tuple[Array, Array]]:
+        """For each assay with a depth: a mask of its genes, and the most precise of them."""
+        order = np.argsort(self.variance, kind="stable")[: np.isfinite(self.variance).sum()]
+        masks = (self.assay == assay for assay in np.flatnonzero(self.measure.depth.measured))
+        return [(genes, order[genes[order]][:_GENES_FOR_DEPTH]) for genes in masks]
+
     def select(self, genes: Array | slice) -> "Noise":
-        by_gene = {name: terms for name, terms in vars(self).items() if np.ndim(terms)}
-        return replace(self, **{name: terms[genes] for name, terms in by_gene.items()})
+        by_gene = (getattr(self, field.name)[genes] for field in fields(self)[2:])
+        return Noise(self.measure, self.of_wells, *by_gene)
 
 
 def fit_noise(

@@ -5,6 +5,7 @@ row is the mean of its guides, weighted by precision × strength, without the si
 weights are the same for every gene, so all of the row refers to one dose.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ class _Guides:
         ones = np.ones(len(target), means.observed.dtype)
         self.starts, self.members = ends[:-1], sparse.csr_array((ones, np.arange(len(ones)), ends))
         self.precision = 1 / (means.leverage + noise.offset_share)
-        self.threshold = threshold = max(np.sqrt(2 * np.log(3 * len(noise.level))), 3)
+        self.threshold = threshold = max(math.sqrt(2 * math.log(3 * len(noise.level))), 3)
 
         change, variance = noise.of_units(self.means)
         shared = noise.shared((means.baseline**2).sum(axis=1))

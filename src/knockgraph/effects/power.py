@@ -29,6 +29,7 @@ class Pilot:
             )
         from_errors = effects.se.mul(cells**0.5, axis="index").median()
         self.effects, self.sd = effects, effects.sd.mean().fillna(from_errors).to_numpy()
+        self.control_se = effects.control_se.mean().to_numpy()
         usual = effects.rows.reindex(columns=["cells", "guides", "subjects"]).median()
         self.size = tuple(map(round, usual.fillna(1).clip(lower=1)))
         """A typical target's cells, guides and replicates."""
@@ -47,9 +48,7 @@ class Pilot:
             deviance = 2 * (np.exp(logs) * (logs - 1) + 1)
             sampling = sampling + counting * (logs**2 / deviance - 1)
         planned = self._share(cells, guides, replicates)
-        controls = (
-            self.effects.control_se.mean().to_numpy() ** 2 * planned / self._share(*self.size)
-        )
+        controls = self.control_se**2 * planned / self._share(*self.size)
         variance = self.sd**2 * planned + (sampling - self.sd**2) / cells + controls
         return np.abs(change) / np.sqrt(variance)
 

@@ -97,16 +97,14 @@ class Sums(NamedTuple):
 
 def compact(design: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
     """The columns that have any entry, and the design with those alone."""
-    present = np.flatnonzero(np.bincount(design.indices))
-    arrays = design.data, np.searchsorted(present, design.indices), design.indptr
+    is_present = np.bincount(design.indices) > 0
+    present, position = np.flatnonzero(is_present), np.cumsum(is_present) - 1
+    arrays = design.data, position[design.indices], design.indptr
     return present, sparse.csr_array(arrays, (design.shape[0], len(present)))
 
 
-def _sum_rows(
-    store: Store, measure: Measure, task: tuple[int, sparse.csr_array]
-) -> tuple[Array, Sums]:
-    """Some rows' sums, for the columns of the design that those rows have."""
-    start, (own, design) = task[0], compact(task[1])
+def _sum_rows(store: Store, measure: Measure, task: tuple[int, sparse.csr_array]) -> Sums:
+    start, design = task
     sums, squares = (np.zeros((design.shape[1], store.shape[1]), measure.dtype) for _ in range(2))
     depths, missing, done = [], [], 0
     for block in pieces(store, start, start + design.shape[0]):
@@ -127,7 +125,7 @@ def _sum_rows(
             squares[present] += gather @ np.square(values, out=values)
         depths.append(depth)
         done += len(depth)
-    return own, Sums(sums, squares, np.vstack(depths), sparse.vstack(missing, format="csr"))
+    return Sums(sums, squares, np.vstack(depths), sparse.vstack(missing, format="csr"))
 
 
 def _zero_missing(values: Matrix) -> sparse.csr_array:
@@ -154,18 +152,16 @@ def sum_rows(store: Store, measure: Measure, design: sparse.csr_array, run: Run)
         "Keep fewer genes, or leave out guides= so that there are only targets to compare.",
     )
     at_once = max(_MOST_BYTES_IN_FLIGHT // size, 1) if run.executor is None else tasks
-    sums, squares = (np.zeros((columns, genes), measure.dtype) for _ in range(2))
     depths, missing = list[Array](), []
     for first in range(0, tasks, at_once):
         spans = pairwise(edges[first : first + at_once + 1])
         wave = ((start, design[start:stop]) for start, stop in spans)
-        for own, part in run.map(partial(_sum_rows, store, measure), wave):
-            if not depths and len(own) == columns:
+        for part in run.map(partial(_sum_rows, store, measure), wave):
+            if not depths:  # A cluster's arrays may be read-only.
                 sums, squares = (np.require(m, None, "W") for m in (part.sums, part.squares))
             else:
-                for k, column in enumerate(own):
-                    sums[column] += part.sums[k]
-                    squares[column] += part.squares[k]
+                sums += part.sums
+                squares += part.squares
             depths.append(part.depth)
             missing.append(part.missing)
             del part
