@@ -154,17 +154,12 @@ def read(
     )
 
     # Open the input, and arrange it with a row per sample.
-    guide_column = guides if isinstance(guides, str) else None
-    is_column = guide_column is not None and not Path(guide_column).expanduser().exists()
+    named = listed(guides if isinstance(guides, str) else None)
+    is_column = named and not Path(guides).expanduser().exists()
+    named += listed(options.planned_heading)
     request = Request(
         targets=roles.targets,
-        wanted=(
-            *roles.design,
-            *roles.phenotypes,
-            *roles.variables,
-            *listed(options.planned_heading),
-            *listed(guide_column),
-        ),
+        wanted=(*roles.design, *roles.phenotypes, *roles.variables, *named),
         ignore=roles.ignore,
         genes_in_rows=genes_in_rows,
         layer=layer,
@@ -196,10 +191,9 @@ def read(
             columns = quantified
             stated = "counts" if columns.numbers.profile.high.max() > LARGEST_LOG else stated
     data, scaled = make_dataset(table, columns, roles, conditions, labels)
-    data = with_scale(
-        noted(data, *notes, guides=carried, unused_labels=unused), scaled, scale, stated
-    )
-    data = with_design(data, table, roles, columns.spare, options.states_controls)
+    data = noted(data, *notes, guides=carried, unused_labels=unused)
+    data = with_scale(data, scaled, scale, stated)
+    data = with_design(data, table, roles, columns.spare, options.has_named_controls)
     if discretise is None:
         return data
     return cutting.discretise(data, discretise, 3 if levels is None else levels)

@@ -193,7 +193,7 @@ def _is_nines(value: float) -> bool:
 def _distances(values: Floats, labels: Codes) -> Floats:
     """How far each value lies beyond all others, in units of their spread; 0 if it is under 1.
 
-    The others grow outwards from the bulk of each condition, for as long as a value is near them.
+    The others start as the bulk of each condition, and take in any value that is near them.
     """
     present = ~np.isnan(values)
     if present.sum() < _FEWEST_ROWS:

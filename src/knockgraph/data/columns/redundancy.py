@@ -22,9 +22,9 @@ _EXACT = 1e-8
 _FEWEST_SEEN, _DIGITS = 15, 11
 _MOST_SUMS = 20
 _WIDEST_FOR_SUMS = 2000
-# With so few columns, limiting the threads would take longer than the sums.
+# With so few columns, limiting BLAS's threads would take longer than the work itself.
 _NARROW = 100
-# Two unrelated columns agree in so many with a chance of about 1e-16.
+# Two unrelated columns agree in this many random mixtures with a chance of about 1e-16.
 _MIXTURES_FOR_COPIES = 5
 
 

@@ -161,7 +161,7 @@ def _holds_labels(words: Words, variables: Collection[str]) -> bool:
     values = [value for value in list(words.counts)[:1000] if to_number(value) is None]
     if any(map(is_control, values)):
         return True
-    # States such as A and B may be the names of variables by chance, but blanks are no states.
+    # One letter may be a state and a variable's name by chance, unless blanks or + show labels.
     shortest = 1 if "" in words.counts or any("+" in value for value in values) else 2
     firsts = {value.replace("+", "_").partition("_")[0] for value in values}
     return sum(name in variables for name in firsts if len(name) >= shortest) >= 2

@@ -7,7 +7,7 @@ import numpy as np
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.controls import control_kind
 from knockgraph.data.dataset import Condition, Dataset, Target, noted
-from knockgraph.data.experiment.panel import Panel
+from knockgraph.data.experiment.anova import Anova
 from knockgraph.data.groupings import Codes
 
 # In order of preference: first the kind of control that was treated most like the perturbed rows.
@@ -15,7 +15,7 @@ _FOR_GENES = ("cutting", "reagent", "plain", "mock", "untreated", "vehicle")
 _FOR_DRUGS = ("vehicle", "plain", "mock", "untreated", "reagent", "cutting")
 
 
-def with_matching_controls(data: Dataset, panel: Panel, batches: Sequence[Codes]) -> Dataset:
+def with_matching_controls(data: Dataset, anova: Anova, batches: Sequence[Codes]) -> Dataset:
     """Controls that differ from the kind that matches the perturbations become perturbations."""
     kinds = np.array(["" if c.targets else control_kind(c.label) for c in data.conditions])
     targets = [target for condition in data.conditions for target in condition.targets]
@@ -31,7 +31,7 @@ def with_matching_controls(data: Dataset, panel: Panel, batches: Sequence[Codes]
         among = is_best | (kinds == kind)[data.condition_of_row]
         given = [np.zeros(data.n_rows, int), *batches]
         replicated = guides is not None and len(np.unique(guides[among])) > 3
-        return panel.compare(is_best * 1, given, guides if replicated else None, among).is_clear
+        return anova.compare(is_best * 1, given, guides if replicated else None, among).is_clear
 
     apart = list(filter(differs, sorted(set(kinds) - {"", best})))
     if not apart:

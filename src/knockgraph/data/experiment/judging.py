@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.dataset import Dataset
-from knockgraph.data.experiment.panel import CLEAR, Panel
+from knockgraph.data.experiment.anova import CLEAR, Anova
 from knockgraph.data.groupings import (
     Codes,
     connected,
@@ -38,7 +38,7 @@ _FEWEST_TO_CHOOSE = 10
 
 
 def _are_many_and_small(wells: Codes) -> bool:
-    """Whether each batch has a few cells of very many kinds, as in a pooled screen."""
+    """As in a pooled screen, where each batch has a few cells of very many conditions."""
     return bool(_MOST_SMALL_WELLS < wells.max() > len(wells) / _SMALL_WELL)
 
 
@@ -48,8 +48,8 @@ class ColumnJudge:
     ``strata`` are the contexts and times, each with its own controls.
     """
 
-    def __init__(self, data: Dataset, panel: Panel, strata: Sequence[Codes]) -> None:
-        self._data, self._panel = data, panel
+    def __init__(self, data: Dataset, anova: Anova, strata: Sequence[Codes]) -> None:
+        self._data, self._anova = data, anova
         self.conditions = group_of_rows(data, pool_controls=True)
         self._stratum = crossed(np.zeros(data.n_rows, int), *strata)
         self._groups = crossed(self.conditions, self._stratum)
@@ -85,7 +85,7 @@ class ColumnJudge:
             elif chosen is None or is_nested(wells[chosen], wells[name]):
                 given = [self._groups, words.codes] if is_crossed else [self._groups]
                 finer = wells[chosen] if chosen else None
-                found = self._panel.compare(wells[name], given, finer, self._quiet)
+                found = self._anova.compare(wells[name], given, finer, self._quiet)
                 is_expected = name in batches or names_replicate(name) or not is_crossed
                 is_unit = found.most > (_SUGGESTIVE if is_expected and not chosen else CLEAR)
             else:
@@ -101,7 +101,7 @@ class ColumnJudge:
         if not self.is_crossed(subject):
             return True
         given = [crossed(self._groups, self._guides), subject.codes]
-        return self._panel.compare(wells, given, self._guides, self._quiet).most > 2 * CLEAR
+        return self._anova.compare(wells, given, self._guides, self._quiet).most > 2 * CLEAR
 
     def judge(
         self, columns: Mapping[str, Words], batches: Sequence[Codes], subject: Words | None
@@ -122,7 +122,7 @@ class ColumnJudge:
                     states.append(name)
             elif is_known or names_replicate(name) or of_wells or is_planned:
                 units = wells if of_wells else None
-                if self._panel.compare(words.codes, [self._groups, *given], units).is_clear:
+                if self._anova.compare(words.codes, [self._groups, *given], units).is_clear:
                     adjusted.append(name)
             elif (
                 is_uneven
@@ -151,7 +151,7 @@ class ColumnJudge:
     def _quiet(self) -> NDArray[np.bool_]:
         """The rows of the controls and the weaker perturbations. Strong ones may vary by batch."""
         groups = self._groups
-        strength = self._panel.distances(groups, self._stratum)
+        strength = self._anova.distances(groups, self._stratum)
         if len(strength) < _FEWEST_TO_CHOOSE:
             return np.ones(len(groups), bool)
         return (strength <= np.median(strength))[groups] | self._data.is_control
@@ -163,7 +163,7 @@ class ColumnJudge:
             return True
         if self.is_crossed(words):
             return not evenness(self._groups, words.codes)[0]
-        # A call of which cells responded divides the perturbed rows, but not the controls.
+        # A column that says which cells responded, as Mixscape's does, is constant in the controls.
         return count(words.codes[self._data.is_control]) > 1
 
     def _follows_guides(self, words: Words) -> bool:
@@ -187,7 +187,7 @@ class ColumnJudge:
     def _explains_controls(self, words: Words, given: Sequence[Codes]) -> bool:
         control = self._data.is_control
         among = control if control.sum() >= _FEWEST_CONTROLS else None
-        return self._panel.compare(words.codes, [self._groups, *given], among=among).is_clear
+        return self._anova.compare(words.codes, [self._groups, *given], among=among).is_clear
 
     def _divides_responses(self, words: Words, given: Sequence[Codes]) -> bool:
         """Whether the response differs by this column: in some genes for numbers, else in most."""
@@ -195,5 +195,5 @@ class ColumnJudge:
             return False
         if count(words.codes[self._data.is_control]) != 1:
             return False
-        found = self._panel.compare(crossed(self._groups, words.codes), [self._groups, *given])
+        found = self._anova.compare(crossed(self._groups, words.codes), [self._groups, *given])
         return found.is_clear if mostly_numeric(words.counts) else found.most > CLEAR

@@ -14,9 +14,9 @@ from knockgraph.data.columns.states import order_states
 from knockgraph.data.dataset import Dataset, noted
 from knockgraph.data.experiment import levels
 from knockgraph.data.experiment.adjusting import read_levels, with_covariates
+from knockgraph.data.experiment.anova import Anova
 from knockgraph.data.experiment.baseline import with_matching_controls
 from knockgraph.data.experiment.judging import ColumnJudge
-from knockgraph.data.experiment.panel import Panel
 from knockgraph.data.groupings import is_nested
 from knockgraph.data.sources.source import FILE_COLUMN, Source
 from knockgraph.data.words import Words, combined, spelt_alike
@@ -46,13 +46,13 @@ def with_design(
     contexts = [read_levels(source, name) for name in roles.context]
     subject = combined([read_levels(source, name, most=source.n_rows) for name in roles.subject])
 
-    panel, states = Panel(data), list[str]()
+    anova, states = Anova(data), list[str]()
     if data.continuous.any() and not controls_are_stated:
         known = [*contexts, *(levels.baselines(data, amounts) | named | found).values()]
-        data = with_matching_controls(data, panel, [words.codes for words in known])
+        data = with_matching_controls(data, anova, [words.codes for words in known])
     times, subject_name = levels.baselines(data, amounts), ", ".join(roles.subject)
     if data.continuous.any() and is_experiment and (columns or named or subject):
-        judge = ColumnJudge(data, panel, [words.codes for words in (*contexts, *times.values())])
+        judge = ColumnJudge(data, anova, [words.codes for words in (*contexts, *times.values())])
         # Times that the user pools as batches are no replicates: a response grows between them.
         units = {n: w for n, w in named.items() if not find_amounts(source, {n: w}, "time")}
         units |= columns

@@ -51,7 +51,7 @@ class LabelOptions:
         return dict(zip(map(label_key, labels), targets, strict=True))
 
     @property
-    def states_controls(self) -> bool:
+    def has_named_controls(self) -> bool:
         """Whether the user has said which labels are the controls, in the option or the design."""
         cells = self.planned.values()
         return bool(self.controls) or any(is_blank(cell) or is_control(cell) for cell in cells)
@@ -177,7 +177,7 @@ def _possible_variables(source: Source) -> Names:
 
 def _written_targets(calls: Calls, names: Names) -> list[str]:
     stems = guide_targets.targets_in_names(calls.names, names)
-    return [calls.states.get(guide) or stem for guide, stem in zip(calls.names, stems, strict=True)]
+    return [calls.reference.get(n) or stem for n, stem in zip(calls.names, stems, strict=True)]
 
 
 def _from_guides(calls: Calls, names: Names, options: LabelOptions) -> Labels:
@@ -191,7 +191,7 @@ def _from_guides(calls: Calls, names: Names, options: LabelOptions) -> Labels:
     pairs = list(zip(calls.names, written, strict=True))
     written = [guide if label_key(guide) in listed else target for guide, target in pairs]
     guide, target = next((pair for pair in pairs if not names.is_nothing(pair[1])), pairs[0])
-    how = "the feature reference" if guide in calls.states else "their names"
+    how = "the feature reference" if guide in calls.reference else "their names"
     if label_key(guide) not in listed:
         notes.append(f"The guides' targets are from {how}: {guide!r} targets {target!r}.")
     return Labels(guide_targets.labels_of_rows(calls, written), tuple(notes), calls, written)

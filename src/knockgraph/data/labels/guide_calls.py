@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,11 +34,11 @@ _COUNTED = "were called from their counts in "
 
 
 class Calls(NamedTuple):
-    """``carried[row, guide]``, where it came from, and the targets that a reference ``states``."""
+    """``carried[row, guide]``, where it came from, and the targets in a feature ``reference``."""
 
     names: list[str]
     carried: sparse.csr_array
-    states: dict[str, str]
+    reference: dict[str, str]
     origin: str
 
 
@@ -86,9 +87,9 @@ def calls_in_files(source: Source, given: Any, guides: Any) -> Calls:
         parts.append(_joined(source, cells, rows, file))
     names = Words.of([name for part in parts for name in part.names])
     merged = sparse.hstack([part.carried for part in parts]) @ one_hot(names.codes)
-    states = {guide: target for part in parts for guide, target in part.states.items()}
+    reference = source.guide_targets | dict(chain(*(part.reference.items() for part in parts)))
     origin = parts[0].origin + (f", and {len(parts) - 1} more" if parts[1:] else "")
-    return Calls(names.values, sparse.csr_array(merged > 0), source.guide_targets | states, origin)
+    return Calls(names.values, sparse.csr_array(merged > 0), reference, origin)
 
 
 def _split(words: Words, known: Collection[str] = ()) -> tuple[list[str], sparse.csr_array]:

@@ -56,7 +56,7 @@ def cover(text: str, separator: str, is_known: Callable[[str], bool]) -> list[st
 
 
 class Splitter:
-    """A mark joins names where what it parts is known, here or from the column's other labels.
+    """Splits a label at a mark if the pieces are known names, or occur in other labels.
 
     So STAT1+JAK2, KLF1_NegCtrl0 and A/B are pairs, while "Ca2+ influx" and STAT1_g2 are not.
     """

@@ -18,8 +18,8 @@ def is_combinatorial(data: Dataset) -> bool:
 def groups_of_conditions(data: Dataset) -> sparse.csr_array:
     """``member[condition, group]``.
 
-    A group is a condition, but that the rare combinations of a combinatorial screen belong to the
-    group of each of their targets.
+    A group is a condition, except that the rare combinations of a combinatorial screen belong to
+    the group of each of their targets.
     """
     if not is_combinatorial(data):
         return sparse.csr_array(sparse.identity(len(data.conditions)))

@@ -43,8 +43,8 @@ def as_counts(data: Dataset) -> Dataset:
 def _are_whole(counts: Floats) -> bool:
     """By chance a fifth of the values would be so near a whole number."""
     small = (counts > 1.2) & (counts < _SMALL)
-    if np.mean((smallest := small & (counts < 6.5)).sum(axis=1)) > 3:  # rounding spares these most
-        small = smallest
+    if np.mean((smallest := small & (counts < 6.5)).sum(axis=1)) > 3:
+        small = smallest  # rounded logarithms distort these least
     near = small & (np.abs(counts - np.rint(counts)) < 0.1)
     rows = small.any(axis=1)
     whole_rows = near.sum(axis=1)[rows] > 0.8 * small.sum(axis=1)[rows]
@@ -74,7 +74,7 @@ def _smallest(linear: Matrix) -> Floats:
 
 
 def _smallest_step(linear: Matrix) -> Floats:
-    """In a deep panel none may have, but two genes differ by one count."""
+    """In a deep panel no gene may have a single count, but some two differ by one."""
     smallest = _smallest(linear)
     steps = np.diff(np.sort(dense(linear), axis=1), axis=1, prepend=0) / smallest[:, None]
     step = np.min(steps, axis=1, where=steps > 1 / _SMALL, initial=1)

@@ -33,8 +33,8 @@ class ZScores(NamedTuple):
         return max(self) > CLEAR
 
 
-class Panel:
-    """The best-measured genes in some thousands of rows. Nothing is read until it is needed."""
+class Anova:
+    """Tests on the best-measured genes in some thousands of rows, which are read at first use."""
 
     def __init__(self, data: Dataset) -> None:
         self._data, self._rows = data, spaced_rows(data.n_rows, _ROWS, _RUNS)
