@@ -161,10 +161,10 @@ def typical(log_ratios: Floats, variances: Floats) -> Floats:
         # any density estimate, the window narrows with the fifth root of the entries.
         spread = np.maximum(1, quantile((ratios - centre) ** 2 * precision, 1 / 3) / 0.43**2)
         width = spread * (2 * np.maximum(sizes, 1) ** -0.2) ** 2
-        decay = -0.5 * precision / width
+        decay = precision * (-0.5 / width).astype(precision.dtype)
         for _ in range(4):
             weights = np.exp((away := ratios - centre) ** 2 * decay) * precision
-            total = np.maximum(weights.sum(axis=1), 1e-300)
+            total = np.maximum(weights.sum(axis=1), np.finfo(weights.dtype).tiny)
             centre += (np.einsum("rg,rg->r", weights, away) / total)[:, None]
     return np.where(sizes > 2, centre, 0)[:, 0]
 
