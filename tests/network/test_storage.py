@@ -189,6 +189,10 @@ DAMAGE = {
     "newer": (lambda: edited(lambda d: d.update(version=4, nodes=7)), "Upgrade knockgraph"),
     "nested": (lambda: b'{"a":' + b"[" * 10**6, "nested too deeply"),
     "a field missing": (lambda: edited(lambda d: d.pop("scale")), "scale"),
+    "a wrong cell": (
+        lambda: edited(lambda d: d["edges"][0].update(effect="NA")),
+        "the column 'effect' of edges",
+    ),
     "a cycle": (lambda: edited(make_a_cycle), "cycle"),
     "an expanding array": (lambda: edited(lambda d: d.update(known=BOMB)), "wrong size"),
     "an expanding file": (lambda: gzip.compress(b"{" + b" " * 10**7), "expands"),

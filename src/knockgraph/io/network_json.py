@@ -96,10 +96,8 @@ class Fields:
         if name not in self.raw:
             require(default is not ..., f"it has no field {name!r}")
             return default
-        try:
+        with _naming(repr(name)):
             return msgspec.json.decode(self.raw[name], type=kind)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"in {name!r}: {error}") from error
 
     def part(self, name: str) -> "Fields":
         require(self.has(name), f"it has no field {name!r}")
@@ -133,7 +131,8 @@ class Fields:
         for column, kind in {**kinds, **others}.items():
             require(all(column in row for row in rows), f"a row of {name} has no {column!r}")
             wanted: Any = {float: float | None, int: Count, "boolean": bool | None}.get(kind, kind)
-            values = msgspec.convert([row[column] for row in rows], list[wanted])
+            with _naming(f"the column {column!r} of {name}"):
+                values = msgspec.convert([row[column] for row in rows], list[wanted])
             unknown = column in allowed and set(values) - set(allowed[column])
             require(not unknown, f"{name} has an unknown {column}")
             columns[column] = pd.Series(values, dtype=kind)
@@ -220,6 +219,14 @@ def refusing_damage() -> Iterator[None]:
         raise InputError(
             f"The file is damaged or cut short: {error}. Copy it again, or make it again."
         ) from error
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except msgspec.ValidationError as error:
+        raise ValueError(f"in {place}: {error}") from error
 
 
 def require(holds: object, fault: str) -> None:

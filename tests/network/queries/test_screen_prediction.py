@@ -37,6 +37,13 @@ def test_what_was_tried_is_answered_with_what_it_did(network, table, genes):
     assert (predicted["lower"] <= predicted["change"]).all()
 
 
+def test_a_column_of_names_is_taken_like_a_list_and_one_of_amounts_like_a_mapping(network):
+    for asked in (["A", "B"], {"A": -1.0}):
+        action = "knockout" if isinstance(asked, list) else "shift"
+        from_series = network.predict(**{action: pd.Series(asked)})
+        pd.testing.assert_frame_equal(from_series, network.predict(**{action: asked}))
+
+
 def test_another_dose_scales_the_response(network):
     tried, half = network.predict(knockdown="A"), network.predict(shift={"A": -1.5})
     assert half.attrs["basis"] == "another dose"

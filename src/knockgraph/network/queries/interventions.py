@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pandas as pd
+
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph._runtime.options import one_or_many
 from knockgraph._runtime.wording import is_finite
@@ -28,8 +30,7 @@ def wanted_by(model: CausalModel, **requests: Any) -> Wanted:
     """From the user's argument for each action."""
     wanted: Wanted = {}
     for action, genes in requests.items():
-        amounts = genes if hasattr(genes, "items") else dict.fromkeys(map(str, names_in(genes)))
-        for name, amount in amounts.items():
+        for name, amount in _amounts(action, genes):
             node = model.position(name, action)
             is_discrete = node < len(model.states) and model.states[node] is not None
             amount = _checked(action, name, amount, is_state=is_discrete and action == "level")
@@ -63,6 +64,14 @@ def plan_interventions(wanted: Wanted, shifts: Shifts) -> tuple[dict[int, Interv
 
 def names_in(genes: Genes | None) -> list[Any]:
     return [] if genes is None else one_or_many(genes)
+
+
+def _amounts(action: str, genes: Any) -> Iterable[tuple[Any, Any]]:
+    """A Series of text is a column of names, unless it gives each variable's state."""
+    is_names = isinstance(genes, pd.Series) and all(isinstance(cell, str) for cell in genes)
+    if hasattr(genes, "items") and (action == "level" or not is_names):
+        return genes.items()
+    return ((str(name), None) for name in names_in(genes))
 
 
 def _checked(action: str, name: object, amount: Any, is_state: bool) -> Any:
