@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from knockgraph.effects.shrinkage import control_error
 from knockgraph.effects.significance import row_chunks
 from knockgraph.effects.table import Effects
 from knockgraph.network.model.causal_model import CausalModel
@@ -97,9 +98,9 @@ class ScreenModel(CausalModel):
     @cached_property
     def control_error(self) -> Floats:
         """The part of every measured change that the controls' own error gives it."""
-        change, recentred = self.effects.change.to_numpy(), self.effects.recentred()[0]
-        removed = [np.fmax.reduce(change[k] - recentred[k]) for k in row_chunks(change.shape)]
-        return np.nan_to_num(np.fmax.reduce(removed))
+        change, se = self.effects.change.to_numpy(), self.effects.se.to_numpy()
+        shared = self.effects.control_se.iloc[0].to_numpy()
+        return control_error(change, se, shared)[0] if shared.any() else np.zeros(len(shared))
 
     @cached_property
     def floor(self) -> Floats:

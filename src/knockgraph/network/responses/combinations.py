@@ -117,12 +117,11 @@ class ScreenResponses(SingleResponses):
         shape = len(combinations), len(self.model.nodes)
         return sparse.csr_array((np.ones(len(nodes)), nodes, ends), shape)
 
-    @cached_property
-    def _changes(self) -> Floats:
-        return self.model.effects.recentred()[0]
+    def _recentred(self, rows: list[int]) -> Floats:
+        return self.model.effects.change.to_numpy()[rows] - self.model.control_error
 
     def _shrunk_away(self, node: int) -> Floats:
-        raw = self._changes[self._single_rows(node)].mean(axis=0)
+        raw = self._recentred(self._single_rows(node)).mean(axis=0)
         return np.nan_to_num(raw - self.as_tried(node).change[: len(raw)])
 
     def _single_rows(self, node: int) -> list[int]:
@@ -160,7 +159,7 @@ class ScreenResponses(SingleResponses):
                 parts[node] = self.as_tried(node)._replace(keep=float(target.kind != "hard"))
             features.append(self._features(parts, self._expected(parts)))
         unit, targets = model.unit[:genes], self._targets([nodes for nodes, _ in self._tried])
-        seen = self._changes[rows]
+        seen = self._recentred(rows)
         usable = np.isfinite(seen) & (targets[:, :genes].toarray() == 0)
         expected = np.array([each[0] for each in features])
         x = np.stack(features, axis=1) * usable
