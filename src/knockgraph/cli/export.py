@@ -57,7 +57,7 @@ def export(
         Replace a file that is already there. Without it, only an unedited figure is replaced.
     """
     from knockgraph.graph.drawing import figures
-    from knockgraph.network.network import EXPORTS, format_of
+    from knockgraph.network.views.exports import EXPORTS, format_of
     from knockgraph.report.writing import report_html
 
     choices = given(figure)

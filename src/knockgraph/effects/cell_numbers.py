@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
-from knockgraph.effects import significance
-from knockgraph.effects.significance import MAD_EFFICIENCY, MAD_TO_SD, adjust_rows, p_values
+from knockgraph.effects.significance import (
+    MAD_EFFICIENCY,
+    MAD_TO_SD,
+    adjust_rows,
+    as_normal,
+    p_values,
+)
 from knockgraph.io.tables.cells import is_missing, label_key, mostly_numeric
 from knockgraph.io.tables.reading import TableSource, read_table
 
@@ -81,6 +86,6 @@ def _compared(table: pd.DataFrame) -> pd.DataFrame:
     counting = 1 / (np.fmin(cells, expected) + 0.5)
     beyond = max((MAD_TO_SD * np.median(np.abs(change))) ** 2 - np.median(counting), 0)
     freedom = np.full(len(cells), max(MAD_EFFICIENCY * (len(cells) - 1), 1))
-    se = significance.as_normal(change, np.sqrt(counting + beyond), freedom)
+    se = as_normal(change, np.sqrt(counting + beyond), freedom)
     columns = {"expected": expected, "change": change / np.log(2), "se": se / np.log(2)}
     return table.drop(columns="share").astype({"cells": int}).assign(**columns)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph._runtime.running import Progress, Run, one_blas_thread, start_run
-from knockgraph.data.dataset import Dataset
+from knockgraph.data.dataset import Dataset, noted
 from knockgraph.data.experiment.levels import with_raising_guides
 from knockgraph.data.preparation.recounting import as_counts
 from knockgraph.effects.design import Design, lay_out
@@ -73,8 +73,7 @@ def estimate(data: Dataset, run: Run, recount: bool = True) -> Effects:
             "Some guides raise the target that their siblings lower, so each direction has its own "
             f"row: {listing(raising)} raise. A design's direction column settles this."
         )
-        directed = with_raising_guides(data, raising)
-        return estimate(replace(directed, notes=(*data.notes, note)), run, recount)
+        return estimate(noted(with_raising_guides(data, raising), note), run, recount)
     effects = without_shared_response(effects)
     if others is None:
         return effects

@@ -14,9 +14,15 @@ from functools import cached_property
 import numpy as np
 
 from knockgraph.data.preparation.depth import typical
-from knockgraph.effects import significance
 from knockgraph.effects.regression import Means, Regression
-from knockgraph.effects.significance import MAD_TO_SD, SURE_Z, Array, median, moderate
+from knockgraph.effects.significance import (
+    MAD_TO_SD,
+    SURE_Z,
+    Array,
+    median,
+    moderate,
+    robust_variance,
+)
 from knockgraph.effects.sums import HALF_COUNT, Measure
 
 _FEWEST_FREEDOM = 4
@@ -138,6 +144,7 @@ class Noise:
         return [(genes, order[genes[order]][:_GENES_FOR_DEPTH]) for genes in masks]
 
     def select(self, genes: Array | slice) -> "Noise":
+        """Of these genes. All fields but the first two have a value for each."""
         by_gene = (getattr(self, field.name)[genes] for field in fields(self)[2:])
         return Noise(self.measure, self.of_wells, *by_gene)
 
@@ -188,7 +195,7 @@ def _residual_variance(
     if len(few := np.flatnonzero(freedom < fewest)):
         changes = np.where(means.complete > 0, means.observed - means.expected, np.nan)
         changes[own] = np.nan
-        spread, more = significance.robust_variance(changes[:, few], np.sqrt(means.leverage))
+        spread, more = robust_variance(changes[:, few], np.sqrt(means.leverage))
         # Real effects add to the spread between units, so replicates put a limit on it.
         spread = np.where(freedom[few] > 1, np.fmin(spread, 4 * residual[few]), spread)
         residual[few] = (freedom[few] * residual[few] + more * spread) / (freedom[few] + more)

@@ -8,8 +8,13 @@ import pandas as pd
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.dataset import Condition, Target
-from knockgraph.effects import significance
-from knockgraph.effects.significance import FEWEST_CONTROL_ROWS, Array, as_normal, moderate
+from knockgraph.effects.significance import (
+    FEWEST_CONTROL_ROWS,
+    Array,
+    as_normal,
+    moderate,
+    row_chunks,
+)
 from knockgraph.effects.spread import error_factors, noise_without_errors
 from knockgraph.effects.table import MOST_NULL_ROWS, Effects, own_entries, row_labels
 
@@ -111,7 +116,7 @@ def _fill_errors(
         factors, sd, freedom = noise_without_errors(noise)
         scale[rows] *= factors
     rows = np.flatnonzero(chosen)
-    for chunk in significance.row_chunks((len(rows), len(sd))):
+    for chunk in row_chunks((len(rows), len(sd))):
         part = rows[chunk]
         errors[part] = as_normal(change[part], np.outer(scale[part], sd), np.maximum(freedom, 1))
     return "the control rows" if controlled else "the spread of the table, by row and by gene"

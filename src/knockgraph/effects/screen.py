@@ -98,7 +98,7 @@ class ContextEffects:
         perturbation, names = units["perturbation"].to_numpy(), units["guide"].to_numpy()
         own = screen.targeted[perturbation].nonzero()
         self.calibration = pd.DataFrame()
-        if noise is None:
+        if noise is None:  # Otherwise this is a half, which needs no calibration of its own.
             noise = fit_noise(fit, screen.measure, own, bool(screen.wells))
             if screen.wells:
                 screen.wells.leave_out_responses(fit, rows, noise)
@@ -106,6 +106,8 @@ class ContextEffects:
             widen, unrelated = not design.controls_are_subjects, given is not None
             calibrated = calibrate(means, perturbation, names, noise, widen, unrelated)
             noise, self.null_z, self.calibration = calibrated
+
+        # The baseline is the mean of the controls, with their missing values and their offsets.
         shares = means.rows[fit.control] / means.rows[fit.control].sum()
         complete = shares @ means.complete[fit.control] if len(shares) else 1
         baseline = noise.variance / complete, noise.offset * (shares @ shares)

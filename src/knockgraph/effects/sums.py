@@ -11,9 +11,17 @@ from scipy import sparse
 from knockgraph._runtime.memory import require_memory
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
-from knockgraph.data.moments import with_values
 from knockgraph.data.preparation.depth import DEEP, Depth, fit_depth
-from knockgraph.data.storage import Matrix, Store, block_rows, dense, pieces
+from knockgraph.data.storage import (
+    Matrix,
+    Store,
+    block_rows,
+    dense,
+    entries,
+    pieces,
+    row_of_entries,
+    with_values,
+)
 from knockgraph.data.subsets import sampled_rows
 from knockgraph.effects.design import ENOUGH_CELLS, Design
 from knockgraph.effects.significance import Array, median
@@ -46,9 +54,10 @@ class Measure:
         depth = np.maximum(self.depth.of(block), _SHALLOWEST)
         assay = self.depth.assay_of_variable
         if sparse.issparse(block) and self.kind != "logs" and not self.origin.any():
-            values = depth.astype(self.dtype).repeat(np.diff(block.indptr), axis=0).ravel()
-            if (assays := depth.shape[1]) > 1:
-                values = values[assays * np.arange(block.nnz) + assay[block.indices]]
+            if depth.shape[1] == 1:
+                values = depth[:, 0].astype(self.dtype).repeat(np.diff(block.indptr))
+            else:
+                values = depth.astype(self.dtype)[row_of_entries(block), assay[block.indices]]
             np.divide(block.data, values, out=values, casting="unsafe")
             return with_values(block, values), depth
         values = dense(block) / (depth if depth.shape[1] == 1 else depth[:, assay])
@@ -68,8 +77,8 @@ class Measure:
 def choose_measure(data: Dataset, design: Design) -> Measure:
     """Judged from a sample of the rows."""
     is_large = len(sampled_rows(data.rows.shape)) < data.n_rows
-    light = np.float32 if is_large else np.float64
-    rates = Measure("rates", fit_depth(data), np.zeros(len(data.variables)), light)
+    dtype = np.float32 if is_large else np.float64
+    rates = Measure("rates", fit_depth(data), np.zeros(len(data.variables)), dtype)
     counted = data.scale == "counts" and data.transform == "none"
     if counted and np.median(design.carried.sum(axis=0)) >= ENOUGH_CELLS:
         return rates
@@ -130,7 +139,7 @@ def _sum_rows(store: Store, measure: Measure, task: tuple[int, sparse.csr_array]
 
 def _zero_missing(values: Matrix) -> sparse.csr_array:
     """Put zeros in place of NaN, and say where."""
-    stored = values.data if sparse.issparse(values) else values
+    stored = entries(values)
     if not np.isnan(stored.sum()):
         return sparse.csr_array(values.shape, dtype=bool)
     absent = np.isnan(stored)
