@@ -6,9 +6,6 @@ from knockgraph.network.design import nearest, pairs, suggestion
 from knockgraph.network.queries import explanation, prediction
 from knockgraph.network.result import Learned
 from knockgraph.network.views import drawing, exports, predictions
-from knockgraph.network.views.exports import EXPORTS, format_of
-
-__all__ = ["EXPORTS", "Network", "format_of"]
 
 
 class Network(Learned):
