@@ -18,7 +18,7 @@ CASES = [
     for module in pkgutil.iter_modules(cases.__path__, f"{cases.__name__}.")
     for case in importlib.import_module(module.name).CASES
 ]
-FORMATS = {"seconds": ".3f", "ratio": ".1f", "MB": ".0f", "SHD": "d", "score": ".1f"}
+FORMATS = {"seconds": ".4f", "ratio": ".1f", "MB": ".0f", "SHD": "d", "score": ".1f"}
 
 
 def main() -> None:

@@ -107,8 +107,8 @@ def run_case(case: Case, seed: int, peers_python: Path | None) -> Iterator[dict[
 
 
 def run_module(python: str | Path, module: str, *arguments: str) -> None:
-    """On one thread, and without the reporting to a web service that SDCD has on offer."""
-    settings = {**os.environ, **_ONE_THREAD, "WANDB_MODE": "disabled"}
+    """On one thread."""
+    settings = {**os.environ, **_ONE_THREAD}
     subprocess.run([python, "-m", module, *arguments], check=True, cwd=ROOT, env=settings)
 
 

@@ -17,7 +17,7 @@ WARM_UP_COLUMNS = 14
 """Enough for every program to load or compile the code that the timed call needs."""
 
 REPEAT_WITHIN_SECONDS = 2.0
-MOST_REPEATS = 5
+MOST_REPEATS = 20
 
 
 def measure(entrant, frame, options):

@@ -8,6 +8,9 @@ import pandas as pd
 from benchmarks.peers.race import Case, Entrant
 
 BIC = {"score": "bic", "penalty": 2}
+SMALL_SIZES = (8, 12, 16, 20, 50)
+ONE_SEARCH = {"method": "order", "restarts": 0}
+"""Below 20 nodes our default proves its optimum or restarts, and the peers do neither."""
 
 
 def linear_network(genes, seed, *, degree=4, rows=2000, per_target=0):
@@ -31,8 +34,10 @@ def linear_network(genes, seed, *, degree=4, rows=2000, per_target=0):
     return frame, names[np.argwhere(weights)].tolist()
 
 
+UNIFORM = {**BIC, "prior": "uniform"}
 OURS = [
-    Entrant("knockgraph", "ours:search", {**BIC, "prior": "uniform"}),
+    Entrant("knockgraph", "ours:search", UNIFORM),
+    Entrant("knockgraph, no reading", "ours:search", {**UNIFORM, "timed_reading": False}),
     Entrant("knockgraph, sparse prior", "ours:search", BIC),
 ]
 OBSERVED = [
@@ -40,9 +45,11 @@ OBSERVED = [
     Entrant("flopsearch", "gaussian:flop", {"penalty": 2, "restarts": 0}),
     Entrant("andrey-core GES", "gaussian:ges", {"penalty": 2}),
 ]
+SMALL = [*OBSERVED, Entrant("knockgraph, one search", "ours:search", UNIFORM | ONE_SEARCH)]
 PERTURBED = [*OURS, Entrant("andrey-core GIES", "gaussian:gies", {"penalty": 2})]
 
 CASES = [
+    *(Case(f"gaussian-{p}", partial(linear_network, p), SMALL, BIC) for p in SMALL_SIZES),
     *(Case(f"gaussian-{p}", partial(linear_network, p), OBSERVED, BIC) for p in (100, 500, 1000)),
     *(
         Case(f"knockouts-{p}", partial(linear_network, p, rows=1000, per_target=20), PERTURBED, BIC)

@@ -15,28 +15,24 @@ write.table(arcs(found), quote = FALSE, row.names = FALSE, col.names = FALSE)
 """
 
 
-def ours(frame, timed_reading=False, **options):
-    """As for the peers, the time leaves out reading the DataFrame, unless ``timed_reading``."""
-    import knockgraph as kg
-
-    data = None if timed_reading else kg.read(frame, discrete=True)
-    return (
-        lambda: kg.search(data or kg.read(frame, discrete=True), threads=1, **options).edges,
-        lambda edges: edges.to_numpy().tolist(),
-    )
-
-
-def agrum(frame):
-    """Greedy hill climbing. The time leaves out reading the DataFrame."""
+def agrum(frame, timed_reading=False):
+    """Greedy hill climbing. The time leaves out reading the DataFrame, unless ``timed_reading``."""
     import pyagrum
 
+    def read():
+        learner = pyagrum.BNLearner(frame)
+        learner.useScoreBDeu()
+        learner.useNoPrior()
+        learner.useGreedyHillClimbing()
+        return learner
+
     pyagrum.setNumberOfThreads(1)
-    learner = pyagrum.BNLearner(frame)
-    learner.useScoreBDeu()
-    learner.useNoPrior()
-    learner.useGreedyHillClimbing()
+    learner = read()
     name = learner.nameFromId
-    return learner.learnDAG, lambda dag: [(name(a), name(b)) for a, b in dag.arcs()]
+    return (
+        lambda: (read() if timed_reading else learner).learnDAG(),
+        lambda dag: [(name(a), name(b)) for a, b in dag.arcs()],
+    )
 
 
 def bnlearn(frame):
