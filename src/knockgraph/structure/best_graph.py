@@ -16,7 +16,6 @@ from knockgraph.structure.learning import LearningOptions, choose_options
 from knockgraph.structure.scores.priors import Prior, fixed_by_knowledge
 from knockgraph.structure.scores.testable import allowed_edges
 from knockgraph.structure.search.methods import best_dag
-from knockgraph.structure.search.problem import Method
 from knockgraph.structure.search.result import SearchResult
 
 
@@ -73,15 +72,14 @@ def search(
         dataset = chosen.builder.prepare(dataset, run)
         if isinstance(chosen.method, str):
             return _by_tests(dataset, chosen.method, chosen, run)
-        return _by_score(dataset, chosen.method.for_size(len(dataset.nodes)), chosen, run)
-
-
-def _by_score(data: Dataset, method: Method, chosen: LearningOptions, run: Run) -> SearchResult:
-    score = chosen.builder.build(data, run)
-    prior = chosen.make_prior(score.nodes, score.allowed)
-    result = best_dag(score, prior, method, run)
-    directions = _directions(result.has_edge, data, prior, score.allowed)
-    notes = tuple(dict.fromkeys((*data.notes, *score.notes)))
+        sized, built = (
+            chosen.method.for_size(len(dataset.nodes)),
+            chosen.builder.build(dataset, run),
+        )
+        odds = chosen.make_prior(built.nodes, built.allowed)
+        result = best_dag(built, odds, sized, run)
+    directions = _directions(result.has_edge, dataset, odds, built.allowed)
+    notes = tuple(dict.fromkeys((*dataset.notes, *built.notes)))
     return replace(result, directions=tuple(directions.values()), notes=notes)
 
 

@@ -19,6 +19,7 @@ from knockgraph.structure.dag_model.building import offset_score
 from knockgraph.structure.scores.gaussian.named import BGe, GaussianBIC
 from knockgraph.structure.scores.mixed.named import bdeu, bic, cg, k2
 from knockgraph.structure.scores.score import MOST_PARENTS, Score
+from knockgraph.structure.scores.testable import require_kind
 
 MOST_NODES = 12_000
 _BYTES_PER_PAIR = 370
@@ -64,20 +65,17 @@ class ScoreBuilder:
 def score_builder(data: Dataset, name: str, options: Options) -> ScoreBuilder:
     """Choose the score for this kind of data and take its options, without reading any rows."""
     makers = choose("The score", name, SCORES)
-    discrete = [v for v, states in zip(data.variables, data.states, strict=True) if states]
-    continuous = [v for v, states in zip(data.variables, data.states, strict=True) if not states]
-    kind = "mixed" if discrete and continuous else "discrete" if discrete else "continuous"
+    kind = "continuous" if data.continuous.all() else "mixed" if None in data.states else "discrete"
     if kind not in makers:
-        wanted, others, way_out = (
-            ("discrete", continuous, "discretise them")
-            if "discrete" in makers
-            else ("continuous", discrete, "read them as continuous (discrete=False)")
+        (wanted,) = makers
+        change = (
+            "discretise them"
+            if wanted == "discrete"
+            else "read them as continuous (discrete=False)"
         )
-        suitable = [other for other, table in SCORES.items() if kind in table]
-        raise InputError(
-            f"The score {name!r} is for {wanted} variables, and these are not: {listing(others)}. "
-            f"Either {way_out}, or use one of the scores {listing(suitable)}."
-        )
+        suitable = listing(other for other, table in SCORES.items() if kind in table)
+        way_out = f"Either {change}, or use one of the scores {suitable}."
+        require_kind(data, wanted, f"The score {name!r}", way_out)
     preparation = options.take(prepare) if name == "auto" else None
     return ScoreBuilder(name, makers[kind], options.take(makers[kind]), preparation)
 

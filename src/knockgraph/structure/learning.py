@@ -19,7 +19,7 @@ from knockgraph.structure.constraint.pc import METHODS as TEST_METHODS
 from knockgraph.structure.constraint.pc import constraint_pattern
 from knockgraph.structure.dag_model.building import has_experiments, offset_score
 from knockgraph.structure.numerics import Floats
-from knockgraph.structure.posterior.bootstrap import bootstrap
+from knockgraph.structure.posterior.bootstrap import Unfinished, bootstrap
 from knockgraph.structure.posterior.inference import check_inference, infer
 from knockgraph.structure.posterior.result import Posterior
 from knockgraph.structure.scores.priors import PRIORS, Prior, known_directions, make_prior
@@ -134,25 +134,24 @@ def find_posterior(
     data: Dataset, score: Score, prior: Prior, chosen: LearningOptions, run: Run
 ) -> tuple[Posterior, tuple[str, ...]]:
     """The probabilities of edges, and notes on how they were found."""
+    if not chosen.resamples:
+        return sum_over_dags(score, prior, chosen, run), ()
+    notes: tuple[str, ...] = ()
     if isinstance(chosen.method, str):
         # The whole data are tested first, for what they cannot test and for bad options.
-        notes = constraint_pattern(data, chosen.method, prior, run, **chosen.tests).notes
-        return _frequencies(data, prior, chosen, run), notes
-    if chosen.resamples:
-        return _frequencies(data, prior, chosen, run), ()
-    return sum_over_dags(score, prior, chosen, run), ()
+        notes = constraint_pattern(
+            data, chosen.method, prior, run.for_share(0.5), **chosen.tests
+        ).notes
+    # Prior knowledge is read once, so workers need none of its files.
+    settled = replace(chosen, knowledge={})
+    relearn = partial(_relearn, settled, prior)
+    return bootstrap(data, relearn, run, chosen.resamples, (repr(settled), prior)), notes
 
 
 def sum_over_dags(score: Score, prior: Prior, chosen: LearningOptions, run: Run) -> Posterior:
     """Exactly, or by chains that start from a search's best graph."""
     assert not isinstance(chosen.method, str)
-    check_inference(prior, **chosen.inference)
-    best = best_dag(score, prior, chosen.method, run.for_share(0.5))
-    posterior = infer(score, prior, best.has_edge, run, **chosen.inference)
-    if best.stopped_by == "time limit" and posterior.method == "mcmc":
-        warning = "The time limit ended the search for a good graph to start the chains from."
-        posterior = replace(posterior, notes=(warning, *posterior.notes))
-    return replace(posterior, probabilities=posterior.probabilities.clip(0, 1))
+    return infer(score, prior, chosen.method, run, **chosen.inference)
 
 
 def reported_graph(probabilities: Floats, prior: Prior, ties: Floats) -> Matrix:
@@ -163,9 +162,8 @@ def reported_graph(probabilities: Floats, prior: Prior, ties: Floats) -> Matrix:
     """
     # Equivalent edges must tie, or the noise of sampling would choose between them.
     either, back = probabilities + probabilities.T, probabilities.T
-    chance = np.where(np.abs(probabilities - back) < TIE * either, either / 2, probabilities).round(
-        9
-    )
+    tied = np.abs(probabilities - back) < TIE * either
+    chance = np.where(tied, either / 2, probabilities).round(9)
     likely = ((chance + chance.T > 0.5) & (chance >= chance.T)) | prior.required
 
     def clearest_first(edge: tuple[int, int]) -> tuple[bool, float, float, float]:
@@ -183,23 +181,18 @@ def reported_graph(probabilities: Floats, prior: Prior, ties: Floats) -> Matrix:
     return has_edge
 
 
-def _frequencies(data: Dataset, prior: Prior, chosen: LearningOptions, run: Run) -> Posterior:
-    # Prior knowledge is read once, so workers need none of its files.
-    settled = replace(chosen, knowledge={})
-    relearn = partial(_relearn, settled, prior)
-    return bootstrap(data, relearn, run, chosen.resamples or RESAMPLES, (repr(settled), prior))
-
-
 def _relearn(chosen: LearningOptions, prior: Prior, data: Dataset, run: Run) -> Matrix:
     """The pattern of one resample."""
     if isinstance(chosen.method, str):
-        return constraint_pattern(data, chosen.method, prior, run, **chosen.tests).pattern
-    score = chosen.builder.build(data, run)
-    # A variable that is nearly constant may be wholly so in a resample.
-    here = prior._replace(
-        log_odds=np.where(score.allowed, prior.log_odds, -np.inf),
-        required=prior.required & score.allowed,
-    )
-    has_edge = best_dag(score, here, chosen.method, run).has_edge
-    known = known_directions(prior)
-    return pattern_of(has_edge, data.targeted, known, causes=len(data.causes))
+        pattern = constraint_pattern(data, chosen.method, prior, run, **chosen.tests).pattern
+    else:
+        score = chosen.builder.build(data, run)
+        # A variable that is nearly constant may be wholly so in a resample.
+        log_odds = np.where(score.allowed, prior.log_odds, -np.inf)
+        here = Prior(log_odds, prior.required & score.allowed, prior.max_parents)
+        has_edge = best_dag(score, here, chosen.method, run).has_edge
+        known = known_directions(prior)
+        pattern = pattern_of(has_edge, data.targeted, known, causes=len(data.causes))
+    if run.out_of_time():
+        raise Unfinished(pattern)
+    return pattern

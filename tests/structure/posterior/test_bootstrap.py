@@ -74,3 +74,13 @@ def test_a_checkpoint_of_other_data_is_refused(tmp_path, change):
 def test_conditions_of_one_row_are_flagged():
     data, _ = random_data(4, seed=0, rows=6, targets=4)
     assert "4 of 5 conditions have one row" in bootstrap(data, by_correlation, Run(), 2).notes[0]
+
+
+@pytest.mark.parametrize("method", ["order", "pc"])
+def test_a_resample_keeps_to_the_time_limit_and_is_not_saved(method, tmp_path):
+    data = random_data(6, seed=0, targets=0)[0]
+    options = {"score": "bge", "bootstrap": 3}
+    hurried = kg.learn(data, method, checkpoint=tmp_path, time_limit=1e-6, **options)
+    assert "after 0 of 3 resamples" in hurried.posterior.notes[0]
+    resumed = kg.learn(data, method, checkpoint=tmp_path, **options)
+    assert resumed.probabilities.equals(kg.learn(data, method, **options).probabilities)

@@ -9,7 +9,7 @@ from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import MemoryRows
 from knockgraph.graph.dag import find_cycle
 from knockgraph.structure.posterior.inference import infer
-from knockgraph.structure.posterior.mcmc import proposals
+from knockgraph.structure.posterior.mcmc import proposals, sampler
 from knockgraph.structure.scores.gaussian.named import BGe
 from tests.structure.posterior.problems import (
     SCORES,
@@ -171,3 +171,21 @@ def test_with_no_time_the_start_is_returned_with_a_warning():
     assert np.array_equal(as_matrix(posterior.samples[0], 20), truth)
     assert posterior.convergence.stopped_by == "time limit"
     assert "before any sampling" in posterior.notes[0]
+
+
+def test_a_round_that_the_time_limit_interrupts_is_dropped(
+    problem, uninterrupted, tmp_path, monkeypatch
+):
+    run_segment, calls = sampler.run_segment, []
+
+    def run_out_in_the_third_round(*arguments):
+        calls.append(None)
+        if len(calls) == 10:
+            monkeypatch.setattr(Run, "out_of_time", lambda run: True)
+        return run_segment(*arguments)
+
+    monkeypatch.setattr(sampler, "run_segment", run_out_in_the_third_round)
+    stopped = sample(*problem, Run(checkpoint=tmp_path), max_sweeps=160).convergence
+    assert (stopped.stopped_by, stopped.steps) == ("time limit", 20)
+    monkeypatch.undo()
+    assert_same(sample(*problem, Run(checkpoint=tmp_path), max_sweeps=160), uninterrupted)

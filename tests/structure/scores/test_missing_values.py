@@ -72,3 +72,10 @@ def test_a_pair_never_observed_together_is_untestable():
     score = bdeu(with_values(data, values), RUN)
     assert np.argwhere(~score.allowed & ~np.eye(4, dtype=bool)).tolist() == [[1, 2], [2, 1]]
     assert any("untestable" in note and "B with C" in note for note in score.notes)
+
+
+def test_filling_ends_after_a_round_at_the_time_limit_unless_it_may_be_resumed(tmp_path):
+    data = with_missing(chain(False, rows=300), 0.1)
+    whole, hurried = impute(data, RUN).values, impute(data, Run(deadline=0.0)).values
+    assert not np.isnan(hurried).any() and (hurried != whole).any()
+    assert (impute(data, Run(deadline=0.0, checkpoint=tmp_path)).values == whole).all()

@@ -6,8 +6,9 @@ from pytest import approx
 
 import knockgraph as kg
 from knockgraph.graph.dag import find_cycle
-from knockgraph.structure.scores.dispatch import family_score, new_scorer, score_additions
+from knockgraph.structure.scores.priors import make_prior
 from knockgraph.structure.search.methods import METHODS
+from knockgraph.structure.search.objective import Objective, weigh, weigh_additions
 from tests.structure.posterior.problems import build_score
 from tests.structure.search.problems import (
     EVERY_SCORE,
@@ -53,13 +54,18 @@ def test_every_search_finds_the_best_dag_that_the_prior_allows(score, kind, know
 
 
 @pytest.mark.parametrize(("score", "kind"), EVERY_SCORE)
-def test_a_handle_scores_as_its_state_does(score, kind):
+def test_a_weight_is_the_score_and_the_prior_of_the_renumbered_family(score, kind):
     built = build_score(problem(kind), score)
-    scorer = new_scorer(built.new_state())
-    parents, candidates, out = np.int32([0]), np.int32([4, 2, 3]), np.empty(3)
-    assert family_score(scorer.handle, 1, parents) == built.local(1, parents)
-    score_additions(scorer.handle, 1, parents, candidates, out)
-    assert out == approx([built.local(1, [extra, 0]) for extra in candidates])
+    knowledge = {"required": [("G0", "G1")], "forbidden": [("G2", "G1")], "max_parents": 2}
+    prior = make_prior(built.nodes, built.allowed, **knowledge)
+    labels = np.int32([built.nodes.index(name) for name in ("G4", "G3", "G2", "G1", "G0")])
+    objective, out = Objective(built, prior, labels), np.empty(3)
+    assert weigh(objective.weights, 3, np.int32([4])) == built.local(labels[3], labels[[4]])
+    weigh_additions(objective.weights, 3, np.int32([4]), np.int32([0, 2, 1]), out)
+    added = [built.local(labels[3], labels[[extra, 4]]) - np.log(5) for extra in (0, 1)]
+    assert out == approx([added[0], -np.inf, added[1]])
+    for ruled_out in ([0], [4, 2], [4, 0, 1]):
+        assert weigh(objective.weights, 3, np.int32(ruled_out)) == -np.inf
 
 
 @pytest.mark.parametrize(("score", "kind"), EVERY_SCORE)

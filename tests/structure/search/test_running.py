@@ -24,6 +24,7 @@ class ElsewhereExecutor(Executor):
 def short_slices(monkeypatch):
     monkeypatch.setattr("knockgraph.structure.search.walks.SLICE_SECONDS", 0.002)
     monkeypatch.setattr("knockgraph.structure.search.walks.REMOTE_SLICE_SECONDS", 0.002)
+    monkeypatch.setattr("knockgraph.structure.search.walks.FAMILIES_PER_STEP", 500)
     monkeypatch.setattr("knockgraph._runtime.checkpoints.SECONDS_BETWEEN_SAVES", 0)
 
 
@@ -78,3 +79,16 @@ def test_the_time_limit_gives_the_best_so_far(method, short_slices, monkeypatch)
     result = search(method, time_limit=1000, progress=expire)
     assert result.stopped_by == "time limit"
     assert len(result.edges) > 3 and not find_cycle(result.has_edge)
+
+
+def test_restarts_end_once_enough_have_reached_the_best_score():
+    data, totals = kg.simulate([(f"G{k}", f"G{k + 1}") for k in range(12)], rows=2000).data, []
+
+    def follow(stage, done, total):
+        totals.extend([total] * (stage == "Searching"))
+
+    found = kg.search(data, score="bic", threads=1, progress=follow)
+    assert totals[0] == 1 + 4 * 13 and 8 <= totals[-1] < totals[0]
+    assert edge_set(kg.search(data, score="bic", threads=3)) == edge_set(found)
+    kg.search(data, score="bic", restarts=20, progress=follow)
+    assert totals[-1] == 21

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knockgraph._runtime.errors import InputError, choose, listing
+from knockgraph._runtime.errors import InputError, choose
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.preparation.prepare import adjust
@@ -16,7 +16,7 @@ from knockgraph.structure.constraint.independence import IndependenceTest, Nodes
 from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.missing_values import complete
 from knockgraph.structure.scores.mixed.missing_values import impute
-from knockgraph.structure.scores.testable import untestable_pairs
+from knockgraph.structure.scores.testable import require_kind, untestable_pairs
 
 TESTS_OF_DATA = ("auto", "fisher-z", "g2")
 
@@ -38,15 +38,13 @@ def make_test(
         return Oracle(data, truth), ()
     if name == "oracle" or truth is not None:
         raise InputError("The test 'oracle' and the option truth, its graph, go together.")
-    continuous = [v for v, states in zip(data.variables, data.states, strict=True) if not states]
-    if name == "g2" and continuous:
-        raise InputError(
-            f"The test 'g2' is for discrete variables, and these are not: {listing(continuous)}. "
-            "Discretise them, or use the test 'fisher-z'."
+    if name == "g2":
+        require_kind(
+            data, "discrete", "The test 'g2'", "Discretise them, or use the test 'fisher-z'."
         )
     ready = ready_to_test(data, run)
     notes = (*ready.notes[len(data.notes) :], *untestable_pairs(data)[1])
-    return (FisherZ if continuous or name == "fisher-z" else GSquared)(ready), notes
+    return (FisherZ if None in data.states or name == "fisher-z" else GSquared)(ready), notes
 
 
 class Oracle(IndependenceTest):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from knockgraph._runtime.compiled import kernel, vector_kernel
+from knockgraph._runtime.compiled import kernel
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.moments import sum_by
 from knockgraph.structure.constraint.independence import (
@@ -20,6 +20,7 @@ from knockgraph.structure.constraint.independence import (
 )
 from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.discrete.tables import node_levels, node_values
+from knockgraph.structure.scores.gaussian.kernels import dot
 from knockgraph.structure.scores.mixed.regressions import standardise
 
 FEWEST_ROWS_FOR_OWN_MEAN = 10
@@ -33,8 +34,8 @@ class Targeting(NamedTuple):
     """The rows to leave out of a pair's sums: those of the conditions that target either.
 
     Column j's conditions are ``conditions[first[j]:first[j + 1]]``. Condition c has the rows
-    ``starts[c]`` to ``starts[c + 1]`` of ``values[column, row]``, and ``freedom[c]`` degrees of
-    freedom. They all stay in if fewer than ``fewest`` degrees would be left.
+    ``starts[c]`` to ``starts[c + 1]`` of the flat ``values[column, row]``, and ``freedom[c]``
+    degrees of freedom. They all stay in if fewer than ``fewest`` degrees would be left.
     """
 
     values: Floats
@@ -43,20 +44,6 @@ class Targeting(NamedTuple):
     starts: Nodes
     freedom: Floats
     fewest: float
-
-
-def no_targeting(columns: int) -> Targeting:
-    """Leaves nothing out."""
-    none = np.zeros(0, dtype=np.intp)
-    return Targeting(np.zeros((0, 0)), np.zeros(columns + 1, np.intp), none, none, np.zeros(0), 0.0)
-
-
-@vector_kernel
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for row in range(len(a)):
-        total += a[row] * b[row]
-    return total
 
 
 @kernel
@@ -100,7 +87,7 @@ def residual_products(
     matrix = np.zeros((sets.shape[1] + 2, sets.shape[1] + 2))
     columns = np.empty(sets.shape[1] + 2, dtype=np.intp)
     conditions = np.empty(len(targeting.freedom), dtype=np.intp)
-    values, starts = targeting.values, targeting.starts
+    values, starts, n_rows = targeting.values, targeting.starts, targeting.starts[-1]
     for other in range(len(others)):
         y = others[other]
         n_left_out = _left_out(targeting, x, y, freedom, conditions)
@@ -121,9 +108,8 @@ def residual_products(
                 left -= targeting.freedom[conditions[k]]
                 for i in range(size):
                     for j in range(i + 1):
-                        matrix[i, j] -= _dot(
-                            values[columns[i], start:stop], values[columns[j], start:stop]
-                        )
+                        a, b = columns[i] * n_rows + start, columns[j] * n_rows + start
+                        matrix[i, j] -= dot(values, a, b, stop - start)
             out[3, given, other] = left - _eliminate(matrix, size, EXPLAINED * freedom)
             out[0, given, other] = matrix[size - 2, size - 2]
             out[1, given, other] = matrix[size - 1, size - 2]
@@ -191,7 +177,7 @@ class FisherZ(IndependenceTest):
         owner = np.nonzero(self._columns >= 0)[0]
         targeted = data.targeted[:, owner] & (owner < len(data.variables))
         self._targeting = Targeting(
-            values=np.ascontiguousarray(values),
+            values=values.ravel(),
             first=np.cumsum([0, *targeted.sum(axis=0)]),
             conditions=np.nonzero(targeted.T)[1].copy(),
             starts=np.cumsum([0, *sizes]),
@@ -287,11 +273,12 @@ def _invariance_test(here: Floats, both: Floats, sets: Nodes, kurtosis: float) -
     """
     size, rows = len(both), both[-1, -1]
     floor = EXPLAINED * rows
+    none = np.zeros(size + 2, dtype=np.intp)
+    keep_all = Targeting(np.zeros(0), none, none, none, np.zeros(0), 0.0)
 
     def regress(scatter: Floats, n_rows: float, other: int) -> Floats:
         others = np.array([other], dtype=np.intp)
-        nothing = no_targeting(len(scatter))
-        return residual_products(scatter, float(round(n_rows)), nothing, size - 2, others, sets)
+        return residual_products(scatter, float(round(n_rows)), keep_all, size - 2, others, sets)
 
     with_indicator = np.empty((size + 1, size + 1))
     with_indicator[:size, :size] = both

@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from knockgraph._runtime.compiled import kernel
 from knockgraph.data.dataset import Dataset
 from knockgraph.structure.constraint.independence import IndependenceTest, Nodes, log_tail
-from knockgraph.structure.numerics import Floats, Integers
+from knockgraph.structure.numerics import Floats, Indices, Integers
 from knockgraph.structure.scores.discrete.counts import (
     Cells,
     Columns,
@@ -79,29 +78,21 @@ def _stratum(counts: Integers, n_log_n: Floats) -> tuple[float, int]:
 
 @kernel
 def _statistic(
-    table: NDArray[np.int32],
-    occupied: tuple[int, int],
-    lookup: NDArray[np.int32],
-    counts: Integers,
-    n_log_n: Floats,
+    table: Indices, strata: int, line_of: Indices, levels: int, width: int, n_log_n: Floats
 ) -> tuple[float, float]:
-    """Sum over the strata of a table from ``count``."""
-    levels, width = counts.shape[0] - 1, counts.shape[1] - 1
-    total, freedom = 0.0, 0.0
-    for stratum in range(occupied[0]):
+    """Sum over the strata of a table from ``count``; ``line_of`` is empty if it has every line."""
+    total, freedom, counts = 0.0, 0.0, np.empty((levels + 1, width + 1), dtype=np.int64)
+    for stratum in range(strata):
         counts[:] = 0
         for level in range(levels):
-            line = stratum * levels + level
-            line = lookup[line] if occupied[1] < 0 else line
+            line = line_of[stratum * levels + level] if len(line_of) else stratum * levels + level
             for state in range(width if line >= 0 else 0):
-                n = table[line * width + state]
-                counts[level, state] = n
+                n = counts[level, state] = table[line * width + state]
                 counts[level, width] += n
                 counts[levels, state] += n
                 counts[levels, width] += n
         part, degrees = _stratum(counts, n_log_n)
-        total += part
-        freedom += degrees
+        total, freedom = total + part, freedom + degrees
     return total, freedom
 
 
@@ -109,7 +100,7 @@ def _statistic(
 def _statistics(
     columns: Columns,
     cells: Cells,
-    table: NDArray[np.int32],
+    table: Indices,
     n_log_n: Floats,
     regime: Nodes,
     x: int,
@@ -134,9 +125,10 @@ def _statistics(
                 continue
             if regime[y] != split_for:
                 split_for, occupied = regime[y], split(columns, cells, given[:size], x)
-            count(columns, cells, occupied, y, x, table)
-            counts = np.empty((columns.levels[y] + 1, columns.levels[x] + 1), dtype=np.int64)
+            lines = count(columns, cells, occupied, y, x, table)
+            strata, levels, width = occupied[0], columns.levels[y], columns.levels[x]
+            line_of = cells.lookup if lines < strata * levels else cells.lookup[:0]
             statistic[k, other], freedom[k, other] = _statistic(
-                table, occupied, cells.lookup, counts, n_log_n
+                table, strata, line_of, levels, width, n_log_n
             )
     return statistic, freedom

@@ -14,12 +14,8 @@ from knockgraph.graph.reading import GraphSource
 from knockgraph.structure.constraint.catalogue import make_test
 from knockgraph.structure.constraint.independence import count_subsets, level
 from knockgraph.structure.constraint.orientation import colliders, experiments, orient
-from knockgraph.structure.constraint.skeleton import (
-    SearchPlan,
-    Skeleton,
-    find_skeleton,
-    refuse_if_slow,
-)
+from knockgraph.structure.constraint.skeleton import SearchPlan, find_skeleton, refuse_if_slow
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.priors import Prior
 
 METHODS = {"pc": "PC", "sgs": "SGS"}
@@ -34,7 +30,7 @@ class ConstraintResult:
     pattern: Matrix
     has_edge: Matrix
     notes: tuple[str, ...]
-    finished: bool = True
+    finished: bool
 
 
 def constraint_pattern(
@@ -50,18 +46,8 @@ def constraint_pattern(
 ) -> ConstraintResult:
     """The interventional equivalence class that tests of independence point to.
 
-    Parameters
-    ----------
-    method
-        "sgs" conditions on every set of other nodes; "pc" only on sets of neighbours.
-    alpha
-        The level of each test. A smaller one gives a sparser graph.
-    test
-        "fisher-z", "g2", "oracle", or "auto": G² if every variable is discrete, else Fisher's z.
-    truth
-        The graph from which the oracle answers.
-    depth
-        The most variables to condition on. By default there is no limit.
+    The ``method`` "sgs" conditions on every set of up to ``depth`` other nodes, and "pc" only on
+    sets of neighbours. Each ``test`` has the level ``alpha``. The oracle answers from ``truth``.
     """
     every_set = choose("The method", method, METHODS) == "SGS"
     size = len(data.nodes)
@@ -73,14 +59,14 @@ def constraint_pattern(
         _refuse_large_sgs(size, depth, tester.seconds)
     plan = SearchPlan(tester, alpha, len(data.variables), depth, every_set)
 
-    skeleton = find_skeleton(plan, prior, run)
-    orientations, confounded = experiments(plan, skeleton.adjacent, data.targeted, run)
+    joined, log_p = find_skeleton(plan, prior, run)
+    orientations, confounded = experiments(plan, joined, data.targeted, run)
     confounded &= ~(prior.required | prior.required.T)
-    adjacent = skeleton.adjacent & ~confounded
+    adjacent = joined & ~confounded
     orientations.sort(reverse=True)
     orientations += sorted(colliders(plan, adjacent, run), reverse=True)
     pattern = orient(adjacent, np.isfinite(prior.log_odds), orientations)
-    has_edge = _choose_dag(pattern, skeleton, prior)
+    has_edge = _choose_dag(pattern, joined, log_p, prior)
 
     if pairs := [
         f"{data.nodes[a]} with {data.nodes[b]}" for a, b in edge_pairs(np.triu(confounded))
@@ -103,11 +89,11 @@ def _refuse_large_sgs(size: int, depth: int, seconds: float) -> None:
     )
 
 
-def _choose_dag(pattern: Matrix, skeleton: Skeleton, prior: Prior) -> Matrix:
+def _choose_dag(pattern: Matrix, joined: Matrix, log_p: Floats, prior: Prior) -> Matrix:
     """A DAG of the pattern, from which the weakest edges are cut until it obeys the prior."""
-    weakness = np.where(prior.required, -np.inf, np.nan_to_num(skeleton.log_p))
+    weakness = np.where(prior.required, -np.inf, np.nan_to_num(log_p))
     # Free choices follow the evidence, not the order of the columns.
-    evidence = np.where(np.isfinite(skeleton.log_p) & skeleton.adjacent, skeleton.log_p, 0)
+    evidence = np.where(np.isfinite(log_p) & joined, log_p, 0)
     order = np.argsort(evidence.sum(axis=1), kind="stable")
     while True:
         has_edge = np.zeros_like(pattern)

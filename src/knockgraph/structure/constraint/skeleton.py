@@ -43,14 +43,6 @@ class SearchPlan:
         return adjacent[variable].nonzero()[0]
 
 
-@dataclass(frozen=True, eq=False)
-class Skeleton:
-    """``log_p`` is each pair's largest, so a lower one marks a stronger edge."""
-
-    adjacent: Matrix
-    log_p: Floats
-
-
 def refuse_if_slow(tests: int, seconds_each: float, what: str, way_out: str) -> None:
     """Raise, with the estimate, if these tests would take too long."""
     if tests <= LONGEST_SECONDS / seconds_each:
@@ -63,8 +55,8 @@ def refuse_if_slow(tests: int, seconds_each: float, what: str, way_out: str) -> 
     )
 
 
-def find_skeleton(plan: SearchPlan, prior: Prior, run: Run) -> Skeleton:
-    """Remove edges given sets of growing size.
+def find_skeleton(plan: SearchPlan, prior: Prior, run: Run) -> tuple[Matrix, Floats]:
+    """Remove edges given sets of growing size; give those left, and each pair's largest log p.
 
     Neighbours are fixed for the length of each round (Colombo and Maathuis 2014), so the order of
     the nodes cannot change the result.
@@ -86,7 +78,7 @@ def find_skeleton(plan: SearchPlan, prior: Prior, run: Run) -> Skeleton:
             run.report(f"Testing given {size} variables", done, len(busy))
             for sets in subsets(pools[x], size, size):
                 if run.out_of_time():
-                    return Skeleton(adjacent, np.maximum(largest, largest.T))
+                    return adjacent, np.maximum(largest, largest.T)
                 others = (adjacent[x] > required[x]).nonzero()[0]
                 if not len(others):
                     break
@@ -94,7 +86,7 @@ def find_skeleton(plan: SearchPlan, prior: Prior, run: Run) -> Skeleton:
                 largest[x][others] = np.fmax(log_p, largest[x][others])
                 separated = others[log_p > threshold[x][others]]
                 adjacent[x][separated] = adjacent[:, x][separated] = False
-    return Skeleton(adjacent, np.maximum(largest, largest.T))
+    return adjacent, np.maximum(largest, largest.T)
 
 
 def _refuse_rounds(plan: SearchPlan, pools: Counter[int], size: int, stalled: bool) -> None:

@@ -22,7 +22,7 @@ from knockgraph.structure.constraint.fisher import centre_by_condition
 from knockgraph.structure.constraint.independence import level
 from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.mixed.regressions import standardise
-from knockgraph.structure.scores.testable import allowed_edges, untestable_pairs
+from knockgraph.structure.scores.testable import allowed_edges, require_kind, untestable_pairs
 
 _BYTES_PER_PAIR = 80
 MOST_VARIABLES = 10_000
@@ -134,19 +134,14 @@ def graphical_model(
 
 
 def _check(data: Dataset) -> None:
-    if discrete := [v for v, states in zip(data.variables, data.states, strict=True) if states]:
-        raise InputError(
-            "A Gaussian graphical model is for continuous variables, and these are not: "
-            f"{listing(discrete)}. Ignore them, or read them as continuous (discrete=False)."
-        )
-    if (size := len(data.variables)) > MOST_VARIABLES:
-        raise InputError(
-            f"A graphical model of {size:,} variables needs about "
-            f"{_BYTES_PER_PAIR * size**2 / 1e9:.0f} GB, and the limit is {MOST_VARIABLES:,}. "
-            "Keep fewer with the option genes."
-        )
-    what = f"A graphical model of {size:,} variables"
-    require_memory(_BYTES_PER_PAIR * size**2, what, "Keep fewer with the option genes.")
+    way_out = "Ignore them, or read them as continuous (discrete=False)."
+    require_kind(data, "continuous", "A Gaussian graphical model", way_out)
+    size, way_out = len(data.variables), "Keep fewer with the option genes."
+    what, needed = f"A graphical model of {size:,} variables", _BYTES_PER_PAIR * size**2
+    if size > MOST_VARIABLES:
+        limit = f"the limit is {MOST_VARIABLES:,}"
+        raise InputError(f"{what} needs about {needed / 1e9:.0f} GB, and {limit}. {way_out}")
+    require_memory(needed, what, way_out)
 
 
 def _within_conditions(data: Dataset) -> tuple[Floats, int]:

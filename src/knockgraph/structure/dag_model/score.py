@@ -107,7 +107,7 @@ class OffsetScore(Score):
         return OffsetState._make((*self._statistics, *scratch, np.zeros(room, dtype=np.int32)))
 
     def weights(self, child: int, parents: Sequence[int]) -> Weights:
-        state, size, members = self._state, len(parents), list(parents)
+        state, size, members = self.state, len(parents), list(parents)
         self.local(child, parents)
         factor = np.tril(state.factor[:size, :size])
         np.fill_diagonal(factor, 1 / factor.diagonal())

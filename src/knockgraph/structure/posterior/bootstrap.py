@@ -11,6 +11,7 @@ from knockgraph._runtime.checkpoints import Checkpoint
 from knockgraph._runtime.options import whole
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset, MemoryRows
+from knockgraph.graph.dag import Matrix
 from knockgraph.graph.equivalence import extend_to_dag
 from knockgraph.structure.posterior.result import (
     SAMPLES,
@@ -19,9 +20,14 @@ from knockgraph.structure.posterior.result import (
     pack_graphs,
     unpack_graphs,
 )
+from knockgraph.structure.search.problem import Deadline
 
-Learner = Callable[[Dataset, Run], NDArray[np.bool_]]
+Learner = Callable[[Dataset, Run], Matrix]
 """Gives a DAG or a pattern over the data's nodes. It must pickle."""
+
+
+class Unfinished(Exception):
+    """A learner ran out of time. The argument is what it had found."""
 
 
 def bootstrap(
@@ -40,9 +46,13 @@ def bootstrap(
     patterns = [] if saved is None else unpack_graphs(saved["patterns"])
     seeds = run.seeds("bootstrap", resamples)
     # Read once here, so that workers need no access to the file.
-    relearn = partial(_relearn, replace(data, rows=MemoryRows(data.values)), learn_one)
+    relearn = partial(
+        _relearn, replace(data, rows=MemoryRows(data.values)), learn_one, Deadline(run)
+    )
     try:
-        for pattern in run.map(relearn, seeds[len(patterns) :]):
+        for pattern, finished in run.map(relearn, seeds[len(patterns) :]):
+            if not finished:
+                break
             patterns.append(pattern)
             if checkpoint.due():
                 checkpoint.save({"patterns": pack_graphs(patterns)})
@@ -51,7 +61,8 @@ def bootstrap(
                 break
     finally:
         checkpoint.save({"patterns": pack_graphs(patterns)})
-    return _summarise(patterns, len(data.nodes), run, _notes(data, len(patterns), resamples))
+    notes = _notes(data, len(patterns), resamples)
+    return _summarise(patterns or [pattern], len(data.nodes), run, notes)
 
 
 def resample_rows(
@@ -64,10 +75,16 @@ def resample_rows(
     return np.argsort(condition_of_row, kind="stable")[drawn]
 
 
-def _relearn(data: Dataset, learn_one: Learner, seed: np.random.SeedSequence) -> Edges:
+def _relearn(
+    data: Dataset, learn_one: Learner, deadline: Deadline, seed: np.random.SeedSequence
+) -> tuple[Edges, bool]:
     rng = np.random.default_rng(seed)
     resampled = data.take(resample_rows(data.condition_of_row, rng))
-    return np.argwhere(learn_one(resampled, Run(seed=int(rng.integers(2**32))))).astype(np.int32)
+    try:
+        found, finished = learn_one(resampled, deadline.run(int(rng.integers(2**32)))), True
+    except Unfinished as cut_short:
+        found, finished = cut_short.args[0], False
+    return np.argwhere(found).astype(np.int32), finished
 
 
 def _summarise(patterns: list[Edges], size: int, run: Run, notes: tuple[str, ...]) -> Posterior:

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.running import Run
-from knockgraph.structure.numerics import Floats, Indices, Masks
-from knockgraph.structure.posterior.result import SAMPLES, Posterior
+from knockgraph.structure.numerics import Floats, Masks
+from knockgraph.structure.posterior.result import SAMPLES, Edges, Posterior
 from knockgraph.structure.posterior.subset_sums import (
     Lattice,
     draw_family,
@@ -23,88 +22,68 @@ from knockgraph.structure.posterior.subset_sums import (
     sum_families,
 )
 from knockgraph.structure.scores.priors import Prior
-from knockgraph.structure.scores.score import Score
-from knockgraph.structure.search.exact import wall_deadline, weigh_families
+from knockgraph.structure.search.exact import weigh_families
+from knockgraph.structure.search.problem import Deadline, Problem
 
 _TERMS_PER_SLICE = 2e7
 _NEVER_ABANDONED = 2**14
 """A sum over so few families ignores the time limit, as MCMC would take longer."""
 
 
-@dataclass(frozen=True)
-class Workload:
+class Workload(NamedTuple):
     """The size of an exact sum. ``nodes`` leaves out those that can have no parent."""
 
     nodes: int
     families: int
 
 
-@dataclass(frozen=True)
-class _Families:
-    """Every family of one child. Bit k of a position stands for ``optional[k]``."""
+class _Families(NamedTuple):
+    """Every family of one child. Bit k of a position stands for ``optional[k]``, a label."""
 
     child: int
-    required: Indices
-    optional: Indices
+    optional: list[int]
     needs: Masks
     weights: Floats
 
 
-class _OutOfTime(Exception):
-    pass
-
-
 def workload(prior: Prior) -> Workload:
-    """How much the exact sum would have to do."""
-    optional = prior.optional.sum(axis=0)[_children(prior)]
+    optional = prior.optional.sum(axis=0)[np.isfinite(prior.log_odds).any(axis=0)]
     return Workload(len(optional), sum(2 ** int(count) for count in optional))
 
 
-def exact_posterior(score: Score, prior: Prior, run: Run) -> Posterior | None:
+def exact_posterior(problem: Problem, run: Run) -> Posterior | None:
     """The posterior, or None if time ran out. Time grows as 3^p and memory as p 2^p."""
-    if workload(prior).families <= _NEVER_ABANDONED:
+    if workload(problem.prior).families <= _NEVER_ABANDONED:
         run = replace(run, deadline=math.inf)
-    try:
-        tables = _score_families(score, prior, run)
-        lattice, free = _sum_dags(tables, run)
-    except _OutOfTime:
+    if (tables := _score_families(problem, run)) is None or not (sums := _sum_dags(tables, run)):
         return None
-    probabilities = prior.required.astype(np.float64)
+    (lattice, free), probabilities = sums, problem.prior.required.astype(np.float64)
     for node, families in enumerate(tables):
         shares = _edge_shares(families, lattice.within[node], free[node])
         probabilities[families.optional, families.child] = shares
-    rng = np.random.default_rng(run.seeds("exact", 1)[0])
-    return Posterior("exact", probabilities, _draw_dags(tables, lattice, rng))
+    return Posterior("exact", probabilities, _draw_dags(problem, tables, lattice, run))
 
 
-def _children(prior: Prior) -> NDArray[np.intp]:
-    return np.flatnonzero(np.isfinite(prior.log_odds).any(axis=0))
-
-
-def _score_families(score: Score, prior: Prior, run: Run) -> list[_Families]:
-    children, nodes = _children(prior), np.arange(len(score.nodes), dtype=np.int32)
-    bits = np.zeros_like(nodes)
+def _score_families(problem: Problem, run: Run) -> list[_Families] | None:
+    labels, tables = problem.labels, []
+    children = np.flatnonzero(np.isfinite(problem.prior.log_odds[:, labels]).any(axis=0)).tolist()
+    bits = np.zeros_like(labels)
     bits[children] = 1 << np.arange(len(children))
-    tasks = [(int(k), nodes[prior.required[:, k]], nodes[prior.optional[:, k]]) for k in children]
-    weighed = run.map(partial(weigh_families, score, prior, wall_deadline(run)), tasks)
-    tables = []
-    for (child, required, optional), weights in zip(tasks, weighed, strict=True):
+    weighed = run.map(partial(weigh_families, problem, Deadline(run)), children)
+    for child, weights in zip(children, weighed, strict=True):
         if weights is None:
-            raise _OutOfTime
-        if not np.isfinite(best := weights.max()):
-            raise InputError(
-                f"The data are too few to fit {score.nodes[child]!r} on any parents that "
-                "the prior knowledge allows. Require fewer edges, or use another score."
-            )
+            return None
+        required, optional = problem.choices(child)
         needs = np.array([bits[required].sum()], dtype=np.int32)
         for parent in optional:
             needs = np.concatenate([needs, needs | bits[parent]])
-        tables.append(_Families(child, required, optional, needs, weights - best))
-        run.report("Scoring families", len(tables), len(tasks))
+        weights -= weights.max()
+        tables.append(_Families(int(labels[child]), labels[optional].tolist(), needs, weights))
+        run.report("Scoring families", len(tables), len(children))
     return tables
 
 
-def _sum_dags(tables: list[_Families], run: Run) -> tuple[Lattice, Floats]:
+def _sum_dags(tables: list[_Families], run: Run) -> tuple[Lattice, Floats] | None:
     size = len(tables)
     lattice = new_lattice(size)
     for node, families in enumerate(tables):
@@ -118,11 +97,9 @@ def _sum_dags(tables: list[_Families], run: Run) -> tuple[Lattice, Floats]:
     steps += [partial(sum_beginnings, lattice, size, *part, closed, free) for part in slices]
     for done, step in enumerate(steps):
         if run.out_of_time():
-            raise _OutOfTime
+            return None
         step()
         run.report("Summing over networks", done + 1, len(steps))
-    if not np.isfinite(lattice.rest[0]):
-        raise InputError("The score rules out every network that the prior knowledge allows.")
     return lattice, free
 
 
@@ -149,17 +126,17 @@ def _halves(table: Floats) -> Iterator[tuple[Floats, Floats]]:
 
 
 def _draw_dags(
-    tables: list[_Families], lattice: Lattice, rng: np.random.Generator
-) -> tuple[NDArray[np.int32], ...]:
+    problem: Problem, tables: list[_Families], lattice: Lattice, run: Run
+) -> tuple[Edges, ...]:
+    rng, size = np.random.default_rng(run.seeds("exact", 1)[0]), len(tables)
     scratch = np.empty(max((len(families.needs) for families in tables), default=0))
-    dags: list[NDArray[np.int32]] = []
+    dags: list[Edges] = []
     while len(dags) < SAMPLES:
-        if not draw_layers(lattice, len(tables), rng.random(len(tables))):
+        if not draw_layers(lattice, size, rng.random(size)):
             continue
-        edges = []
-        for node, each in enumerate(tables):
-            mask = draw_family(lattice, node, each.needs, each.weights, scratch, rng.random())
-            chosen = [parent for bit, parent in enumerate(each.optional) if mask >> bit & 1]
-            edges += [(parent, each.child) for parent in (*each.required, *chosen)]
+        edges = problem.labels[problem.required].tolist()
+        for node, (child, optional, needs, weights) in enumerate(tables):
+            mask = draw_family(lattice, node, needs, weights, scratch, rng.random())
+            edges += [[parent, child] for bit, parent in enumerate(optional) if mask >> bit & 1]
         dags.append(np.array(sorted(edges), dtype=np.int32).reshape(-1, 2))
     return tuple(dags)

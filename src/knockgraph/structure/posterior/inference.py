@@ -16,6 +16,7 @@ from knockgraph.structure.posterior.mcmc.sampler import Budget, sample_posterior
 from knockgraph.structure.posterior.result import Posterior
 from knockgraph.structure.scores.priors import Prior
 from knockgraph.structure.scores.score import Score
+from knockgraph.structure.search.problem import Method, edges_among, pose
 
 _LARGEST_EXACT = {
     "auto": Workload(nodes=14, families=2**18),
@@ -26,17 +27,27 @@ _TERMS_PER_SECOND = 1e8
 _FAMILIES_PER_SECOND = 2e5
 
 
-def infer(score: Score, prior: Prior, start: Matrix, run: Run, **options: Any) -> Posterior:
+def infer(
+    score: Score, prior: Prior, start: Matrix | Method, run: Run, **options: Any
+) -> Posterior:
     """The posterior over DAGs under ``prior``, with the options of `check_inference`.
 
-    ``start[parent, child]`` is a good DAG that the prior allows. The chains begin there.
+    The chains begin at ``start``: a good DAG that the prior allows, or a search for one.
     """
     exact, budget = check_inference(prior, **options)
-    if not exact:
-        return sample_posterior(score, prior, start, run, budget)
-    return exact_posterior(score, prior, run) or sample_posterior(
-        score, prior, start, replace(run, checkpoint=None), budget
+    problem = pose(score, prior, run)
+    edges, finished = problem.required, True
+    if not isinstance(start, Method):
+        edges = edges_among(start, problem.labels)
+    elif not exact or run.deadline < math.inf:  # an exact sum needs a start only if it is cut short
+        edges, finished = start.find(problem, run.for_share(0.5))
+    if exact and (posterior := exact_posterior(problem, run)):
+        return posterior
+    posterior = sample_posterior(
+        problem, edges, replace(run, checkpoint=None) if exact else run, budget
     )
+    warning = "The time limit ended the search for a good graph to start the chains from."
+    return posterior if finished else replace(posterior, notes=(warning, *posterior.notes))
 
 
 def check_inference(
@@ -49,42 +60,29 @@ def check_inference(
 ) -> tuple[bool, Budget]:
     """Whether the sum is exact, and the budget of the chains. Bad options are refused at once.
 
-    Parameters
-    ----------
-    posterior
-        "exact", "mcmc", or "auto": exact up to 14 variables, unless an option of MCMC is given.
-    chains
-        How many chains to run; 4 by default, whatever the number of threads.
-    max_sweeps
-        The budget of each chain, in sweeps over all nodes. The default depends on their number.
-    tolerance
-        The chains agree, and stop, when no edge's probability has a larger standard error.
+    With "auto" it is exact for a small network, unless an option of MCMC is given.
     """
     limit, work = choose("posterior", posterior, _LARGEST_EXACT), workload(prior)
     small = work.nodes <= limit.nodes and work.families <= limit.families
     options = {"chains": chains, "max_sweeps": max_sweeps, "tolerance": tolerance}
     given = [name for name, value in options.items() if value is not None]
-    if posterior == "exact" and given:
-        raise InputError(f"The option {given[0]!r} applies to MCMC, but posterior is 'exact'.")
-    if posterior == "exact" and not small:
-        raise InputError(_too_large(work, limit))
     if posterior == "exact":
+        if given:
+            raise InputError(f"The option {given[0]!r} applies to MCMC, but posterior is 'exact'.")
+        if not small:
+            raise InputError(_too_large(work, limit))
         require_memory(_bytes(work), "The exact sum", "Use posterior='mcmc'.")
-    budget = _default_budget(len(prior.required))
+    # Small networks can afford more sweeps. The worst of more edges gets a wider tolerance.
+    nodes = len(prior.required)
+    sweeps = round(1280 * (100 / min(max(nodes, 12), 100)) ** 1.5)
+    error = float(np.interp(math.log(nodes), np.log([12, 50, 1000]), [0.006, 0.025, 0.05]))
     budget = Budget(
-        budget.chains if chains is None else whole("chains", chains, least=2),
-        budget.max_sweeps if max_sweeps is None else whole("max_sweeps", max_sweeps, least=1),
-        budget.tolerance if tolerance is None else positive("tolerance", tolerance),
+        4 if chains is None else whole("chains", chains, least=2),
+        sweeps if max_sweeps is None else whole("max_sweeps", max_sweeps, least=1),
+        round(error, 3) if tolerance is None else positive("tolerance", tolerance),
     )
     nothing_to_choose = work.families == work.nodes <= _LARGEST_EXACT["auto"].nodes
     return nothing_to_choose or (small and not given), budget
-
-
-def _default_budget(nodes: int) -> Budget:
-    """Small networks can afford more sweeps. The worst of more edges gets a wider tolerance."""
-    sweeps = round(1280 * (100 / min(max(nodes, 12), 100)) ** 1.5)
-    tolerance = np.interp(math.log(nodes), np.log([12, 50, 1000]), [0.006, 0.025, 0.05])
-    return Budget(chains=4, max_sweeps=sweeps, tolerance=round(float(tolerance), 3))
 
 
 def _too_large(work: Workload, limit: Workload) -> str:

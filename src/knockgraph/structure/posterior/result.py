@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from knockgraph.structure.numerics import Floats
+from knockgraph.structure.search.result import Edges as Edges
 
-Edges = NDArray[np.int32]
-"""A graph as (parent, child) rows."""
+StoppedBy = Literal["agreement", "budget", "time limit"]
 
 SAMPLES = 200
 """How many DAGs a posterior keeps, for predictions that average over graphs."""
@@ -28,7 +27,7 @@ class Convergence:
     steps: int
     disagreement: float
     tolerance: float
-    stopped_by: Literal["agreement", "budget", "time limit"]
+    stopped_by: StoppedBy
     trace: tuple[tuple[int, float], ...]
 
 

@@ -197,9 +197,12 @@ def draw_family(
     lattice: Lattice, node: int, needs: Masks, weights: Floats, scratch: Floats, uniform: float
 ) -> int:
     """The position of a family that puts ``node`` in the layer drawn for it."""
-    above, further = lattice.above[node], lattice.further[node]
-    total = lattice.within[node, above]
+    above, further, greatest = lattice.above[node], lattice.further[node], -math.inf
     for k in range(len(needs)):
         fits = needs[k] & ~above == 0 and (further < 0 or needs[k] & ~further != 0)
-        scratch[k] = math.exp(weights[k] - total) if fits else 0.0
+        scratch[k] = weights[k] if fits else -math.inf
+        greatest = max(greatest, scratch[k])
+    for k in range(len(needs)):
+        share = scratch[k] - greatest
+        scratch[k] = math.exp(share) if share > _NEGLIGIBLE else 0.0
     return pick(scratch, len(needs), uniform)

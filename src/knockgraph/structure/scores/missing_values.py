@@ -56,11 +56,18 @@ def complete(data: Dataset, run: Run) -> Dataset:
             mean, deviation = _by_group(residuals, groups, ~is_missing[:, column])
             noise = deviation[groups[missing]] * rng.standard_normal(len(missing))
             values[missing, column] = expected[missing] + mean[groups[missing]] + noise
+        if may_stop_filling(run):
+            break
 
     filled = np.where(is_missing, values * spread + centre, data.values)
     return replace(
         data, rows=MemoryRows(filled), notes=(*data.notes, filled_note(data, is_missing))
     )
+
+
+def may_stop_filling(run: Run) -> bool:
+    """At the time limit, unless there is a checkpoint, which only the same values can resume."""
+    return run.checkpoint is None and run.out_of_time()
 
 
 def filled_note(data: Dataset, is_missing: NDArray[np.bool_]) -> str:

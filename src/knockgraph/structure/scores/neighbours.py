@@ -9,17 +9,12 @@ MOST_NEIGHBOURS = 25
 
 
 def stepwise(
-    covariance: Floats,
-    response: int,
-    rows: float,
-    forced: NDArray[np.intp] | None = None,
-    barred: NDArray[np.bool_] | None = None,
+    covariance: Floats, response: int, rows: float, barred: NDArray[np.bool_] | None = None
 ) -> list[int]:
-    """Forward selection of regressors by the extended BIC, after the ``forced`` ones."""
+    """Forward selection of regressors by the extended BIC."""
     size = len(covariance)
     chosen: list[int] = []
-    waiting = [] if forced is None else forced.tolist()
-    limit = min(len(waiting) + MOST_NEIGHBOURS, size - 1, int(rows) // 3)
+    limit = min(MOST_NEIGHBOURS, size - 1, int(rows) // 3)
     basis = np.empty((limit, size))
     variance, cross = covariance.diagonal().copy(), covariance[response].copy()
     floor = 1e-8 * variance
@@ -32,11 +27,8 @@ def stepwise(
         if barred is not None:
             usable[barred] = False
         explained = np.where(usable, cross**2 / np.where(usable, variance, 1), 0)
-        waiting = [k for k in waiting if usable[k]]
-        best = waiting.pop(0) if waiting else int(explained.argmax())
-        if explained[best] <= enough * variance[response] and (
-            forced is None or best not in forced
-        ):
+        best = int(explained.argmax())
+        if explained[best] <= enough * variance[response]:
             break
         basis[step] = (covariance[best] - basis[:step, best] @ basis[:step]) / variance[best] ** 0.5
         variance -= basis[step] ** 2

@@ -64,26 +64,8 @@ def make_prior(
 ) -> Prior:
     """Combine a structure prior with prior knowledge.
 
-    Parameters
-    ----------
-    nodes, allowed
-        Those of the score.
-    prior
-        "sparse", where each edge divides the prior by the number of nodes, or "uniform".
-    acyclic
-        Whether the model is a DAG, so that a required edge rules out every way back.
-    required, forbidden
-        Edges as pairs, a table or a graph file. An undirected edge is forbidden both ways.
-    tiers
-        Lists of names from earliest to latest, or each name's tier as a mapping or as a table
-        with the columns gene and tier. No edge points to an earlier tier. Other names are free.
-    max_parents
-        The most parents that a node may have.
-    edge_prior
-        A pathway, or a mapping from pairs to probabilities. Each of its edges gets the prior
-        odds of its ``probability``; 0 forbids it and 1 requires it. Unmeasured genes are skipped.
-    edge_probability
-        For edges of ``edge_prior`` that have no probability of their own; 0.75 by default.
+    ``nodes`` and ``allowed`` are those of the score. If the model is ``acyclic``, a required edge
+    rules out every way back. The keyword-only parameters are users' options: see docs/search.md.
     """
     log_odds = np.where(allowed, choose("The prior", prior, PRIORS)(len(nodes)), -np.inf)
     must = _matrix("required", required, nodes)

@@ -1,9 +1,11 @@
 """What every score offers, and all that a search or a sampler may ask of one."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,19 @@ from knockgraph.structure.scores.families import Family
 
 MOST_PARENTS = 64
 """Scratch space holds families up to this size, and no prior allows a larger one."""
+
+T = TypeVar("T")
+
+_thread = threading.local()
+
+
+def of_this_thread(owner: object, make: Callable[[], T]) -> T:
+    """The scratch space that this thread has for ``owner``, which is freed with either."""
+    if not hasattr(_thread, "spaces"):
+        _thread.spaces = WeakKeyDictionary()
+    if owner not in _thread.spaces:
+        _thread.spaces[owner] = make()
+    return _thread.spaces[owner]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +59,7 @@ class Score(ABC):
 
     @abstractmethod
     def new_state(self) -> State:
-        """The statistics, shared, with scratch space of its own. Each task makes one."""
+        """The statistics, shared, with scratch space of its own."""
 
     @abstractmethod
     def fit(self, child: int, parents: Sequence[int]) -> Family:
@@ -60,21 +75,18 @@ class Score(ABC):
         """
         return {}
 
-    def __getstate__(self) -> dict[str, object]:
-        # Scratch space is not worth sending to a worker.
-        return {name: value for name, value in vars(self).items() if name != "_state"}
-
-    @cached_property
-    def _state(self) -> State:
-        return self.new_state()
+    @property
+    def state(self) -> State:
+        """This thread's state. What it remembers of earlier families changes no value."""
+        return of_this_thread(self, self.new_state)
 
     def local(self, child: int, parents: Sequence[int] | NDArray[np.integer]) -> float:
         """One family's score."""
-        return float(family_score(self._state, int(child), np.array(parents, dtype=np.int32)))
+        return float(family_score(self.state, int(child), np.array(parents, dtype=np.int32)))
 
     def total(self, has_edge: NDArray[np.bool_]) -> float:
         """The score of the DAG ``has_edge[parent, child]``."""
-        return sum(self.local(k, np.flatnonzero(has_edge[:, k])) for k in range(len(self.nodes)))
+        return sum(self.local(k, column.nonzero()[0]) for k, column in enumerate(has_edge.T))
 
     def fingerprint(self) -> tuple[object, ...]:
         """For a checkpoint: a few families of each node, which other data or options would move."""

@@ -3,9 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph._runtime.errors import listing
+from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.dataset import Dataset
 from knockgraph.structure.numerics import Floats
+
+
+def require_kind(data: Dataset, kind: str, what: str, way_out: str) -> None:
+    """Raise unless every variable is "discrete", or "continuous", as ``what`` needs."""
+    if len(others := np.flatnonzero(data.continuous != (kind == "continuous"))):
+        named = listing(data.variables[k] for k in others)
+        raise InputError(f"{what} is for {kind} variables, and these are not: {named}. {way_out}")
 
 
 def untestable_pairs(data: Dataset) -> tuple[NDArray[np.bool_], tuple[str, ...]]:

@@ -4,9 +4,9 @@ For p nodes it scores up to p·2^(p−1) families, and keeps four bytes for each
 """
 
 import math
-import time
 from dataclasses import dataclass, replace
 from functools import partial
+from timeit import timeit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,133 +16,99 @@ from knockgraph._runtime.compiled import kernel, lean_kernel
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.memory import require_memory
 from knockgraph._runtime.running import Run
-from knockgraph.graph.dag import Matrix
 from knockgraph.structure.numerics import Floats, Indices, Integers
-from knockgraph.structure.scores.dispatch import State, family_score, score_additions
-from knockgraph.structure.scores.priors import Prior
-from knockgraph.structure.scores.score import Score
+from knockgraph.structure.search.objective import Weights, weigh, weigh_additions
 from knockgraph.structure.search.order.reinsertion import OrderSearch
-from knockgraph.structure.search.problem import Method, Problem
-from knockgraph.structure.search.result import StoppedBy
-from knockgraph.structure.search.workspace import thread_handle
+from knockgraph.structure.search.problem import Deadline, Method, Problem, edges_of_masks
+from knockgraph.structure.search.result import Edges
 
 MOST_NODES = 26
 MOST_HOURS = 2.0
 
 _FAMILIES_PER_SLICE = 1 << 11
 _SUBSETS_PER_SLICE = 1 << 20
-_TOO_FEW_TO_TIME = 1 << 18
-
-
-@lean_kernel
-def _mark_useful(table: Floats, useful: NDArray[np.bool_], width: int, tolerance: float) -> None:
-    """Mark the families that beat all their subsets. Each other takes its best subset's value."""
-    for subset in range(len(table)):
-        best = -math.inf
-        for bit in range(width):
-            best = max(best, table[subset ^ 1 << bit] if (subset >> bit) & 1 else -math.inf)
-        useful[subset] = table[subset] > best + tolerance
-        if not useful[subset]:
-            table[subset] = best
+_TOO_FEW_TO_TIME = 14
+"""A search on up to so many nodes is never refused for its time."""
 
 
 @kernel
-def _score_subsets(
-    state: State,
-    child: int,
-    members: Indices,
-    required: int,
-    candidates: Indices,
-    log_odds: Floats,
-    table: Floats,
-    start: int,
-    stop: int,
+def _weigh_subsets(
+    weights: Weights, child: int, required: Indices, optional: Indices, table: Floats, start: int
 ) -> None:
-    """For each subset of the candidates in a range, score it with each lower candidate added.
+    """For each subset of the optional parents in a slice, weigh it with each lower one added."""
+    members, added = np.concatenate((required, optional)), np.empty(len(optional))
+    table[0] = weigh(weights, child, required)
+    for subset in range(start, min(start + _FAMILIES_PER_SLICE, len(table)), 2):
+        count, lowest = len(required), len(optional)
+        for bit in range(len(optional) - 1, 0, -1):
+            if (subset >> bit) & 1:
+                members[count], lowest = optional[bit], bit
+                count += 1
+        weigh_additions(weights, child, members[:count], optional[:lowest], added)
+        for bit in range(lowest):
+            table[subset | 1 << bit] = added[bit]
 
-    ``members`` begins with the required parents, and has room for as many parents as are allowed.
+
+def weigh_families(problem: Problem, deadline: Deadline, child: int) -> Floats | None:
+    """The weight of every family of a child, or None if time runs out.
+
+    Bit k of a position stands for its k-th optional parent.
     """
-    added = np.empty(len(candidates))
-    if start == 0:
-        table[0] = family_score(state, child, members[:required])
-    for subset in range(start, stop, 2):
-        count, lowest, odds = required, len(candidates), 0.0
-        for bit in range(len(candidates) - 1, 0, -1):
-            if (subset >> bit) & 1 and count < len(members):
-                members[count], lowest = candidates[bit], bit
-                count, odds = count + 1, odds + log_odds[bit]
-        if count < len(members) and lowest:
-            score_additions(state, child, members[:count], candidates[:lowest], added[:lowest])
-            for bit in range(lowest):
-                table[subset | 1 << bit] = added[bit] + odds + log_odds[bit]
-
-
-def wall_deadline(run: Run) -> float:
-    """The deadline by the wall clock, which the machines of a cluster share."""
-    return time.time() + run.deadline - time.monotonic()
-
-
-def weigh_families(
-    score: Score, prior: Prior, deadline: float, task: tuple[int, Indices, Indices]
-) -> Floats | None:
-    """The log score and prior of every family of (child, required parents, optional ones).
-
-    Bit k of a position stands for the k-th optional parent. It is None if time runs out.
-    """
-    child, required, optional = task
-    handle, log_odds = thread_handle(score), prior.log_odds[optional, child]
-    members = np.zeros(prior.max_parents, dtype=np.int32)
-    members[: len(required)] = required
-    table = np.full(1 << len(optional), -np.inf)
-    clock = Run(deadline=time.monotonic() + deadline - time.time())
+    weights, (required, optional) = problem.weights, problem.choices(child)
+    table = np.empty(1 << len(optional))
     for start in range(0, len(table), _FAMILIES_PER_SLICE):
-        if clock.out_of_time():
+        if deadline.run().out_of_time():
             return None
-        stop = min(start + _FAMILIES_PER_SLICE, len(table))
-        _score_subsets(
-            handle, child, members, len(required), optional, log_odds, table, start, stop
-        )
+        _weigh_subsets(weights, child, required, optional, table, start)
     return table
 
 
-def _candidates(problem: Problem, rank: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The ranks of a node's required parents, and of its other possible ones."""
-    ranked, prior = problem.ranked, problem.prior
-    required = prior.required[ranked, ranked[rank]]
-    possible = prior.log_odds[ranked, ranked[rank]] > -np.inf
-    return np.flatnonzero(required), np.flatnonzero(possible & ~required)
+@kernel
+def _keep_useful(
+    table: Floats, required: Indices, optional: Indices, tolerance: float
+) -> tuple[Integers, Floats]:
+    """The families that beat all their subsets, with a bit for each parent, and their weights."""
+    masks, values = [], []
+    for subset in range(len(table)):
+        best = -math.inf
+        for bit in range(len(optional)):
+            best = max(best, table[subset ^ 1 << bit] if (subset >> bit) & 1 else -math.inf)
+        if table[subset] <= best + tolerance:
+            table[subset] = best
+            continue
+        mask = 0
+        for parent in required:
+            mask |= 1 << parent
+        for bit, parent in enumerate(optional):
+            mask |= (subset >> bit & 1) << parent
+        masks.append(mask)
+        values.append(table[subset])
+    return np.array(masks), np.array(values)
 
 
 def _useful_families(
-    problem: Problem, deadline: float, rank: int
+    problem: Problem, deadline: Deadline, child: int
 ) -> tuple[Integers, Floats] | None:
-    """A node's families that beat all their subsets, best first; None if time runs out."""
-    ranked, (required, optional) = problem.ranked, _candidates(problem, rank)
-    task = int(ranked[rank]), ranked[required], ranked[optional]
-    if (table := weigh_families(problem.score, problem.prior, deadline, task)) is None:
+    """As `_keep_useful`, with the best first; None if time runs out."""
+    if (table := weigh_families(problem, deadline, child)) is None:
         return None
-    useful = np.zeros(len(table), dtype=bool)
-    _mark_useful(table, useful, len(optional), problem.tolerance)
-    subsets = np.flatnonzero(useful)
-    subsets = subsets[np.argsort(-np.round(table[subsets] / problem.tolerance), kind="stable")]
-    masks = np.full(len(subsets), sum(1 << int(k) for k in required))
-    for bit, place in enumerate(optional):
-        masks |= (subsets >> bit & 1) << place
-    return masks, table[subsets]
+    masks, values = _keep_useful(table, *problem.choices(child), problem.tolerance)
+    order = np.argsort(-np.rint(values / problem.tolerance), kind="stable")
+    return masks[order], values[order]
 
 
 @lean_kernel
-def _without_own_bit(mask: int, rank: int) -> int:
-    return mask & ((1 << rank) - 1) | mask >> (rank + 1) << rank
+def _without_own_bit(mask: int, node: int) -> int:
+    return mask & ((1 << node) - 1) | mask >> (node + 1) << node
 
 
 @lean_kernel
-def _index_choices(masks: Integers, rank: int, choices: Indices) -> None:
+def _index_choices(masks: Integers, node: int, choices: Indices) -> None:
     """For each set of other nodes, the first family within it; one past the last if none is."""
     for subset in range(len(choices)):
         choices[subset] = len(masks)
     for k in range(len(masks)):
-        choices[_without_own_bit(masks[k], rank)] = k
+        choices[_without_own_bit(masks[k], node)] = k
     half = 1
     while half < len(choices):
         for start in range(0, len(choices), 2 * half):
@@ -165,22 +131,22 @@ def _best_sinks(
     """The best DAG on a set of nodes is a sink's best family, plus the best DAG on the rest."""
     for subset in range(start, stop):
         best = -math.inf
-        for rank in range(len(choices)):
-            if (subset >> rank) & 1:
-                family = choices[rank, _without_own_bit(subset, rank)]
-                total = totals[subset ^ 1 << rank] + values[rank, family]
+        for node in range(len(choices)):
+            if (subset >> node) & 1:
+                family = choices[node, _without_own_bit(subset, node)]
+                total = totals[subset ^ 1 << node] + values[node, family]
                 if total > best + tolerance:
-                    best, sinks[subset] = total, rank
+                    best, sinks[subset] = total, node
         totals[subset] = best
 
 
-def _assemble(problem: Problem, families: list[tuple[Integers, Floats]], run: Run) -> Matrix | None:
-    size = len(families)
+def _assemble(problem: Problem, families: list[tuple[Integers, Floats]], run: Run) -> Edges | None:
+    size = problem.size
     choices = np.empty((size, 1 << size - 1), dtype=np.int32)
     values = np.full((size, 1 + max(len(masks) for masks, _ in families)), -np.inf)
-    for rank, (masks, own) in enumerate(families):
-        values[rank, : len(own)] = own
-        _index_choices(masks, rank, choices[rank])
+    for node, (masks, own) in enumerate(families):
+        values[node, : len(own)] = own
+        _index_choices(masks, node, choices[node])
         if run.out_of_time():
             return None
     totals, sinks = np.zeros(1 << size), np.zeros(1 << size, dtype=np.int8)
@@ -195,29 +161,26 @@ def _assemble(problem: Problem, families: list[tuple[Integers, Floats]], run: Ru
         sink = int(sinks[left])
         parents[sink] = families[sink][0][choices[sink, _without_own_bit(left, sink)]]
         left ^= 1 << sink
-    return problem.graph_of(parents)
-
-
-def _seconds_to_score(problem: Problem, child: int, parents: Indices) -> float:
-    start = time.perf_counter()
-    problem.score.local(child, parents)
-    return time.perf_counter() - start
+    return edges_of_masks(parents)
 
 
 def _refuse_if_slow(problem: Problem) -> None:
     """Time a few families of the commonest size, less the cost of a call, and scale up."""
-    count, seconds, ranked = 0, 0.0, problem.ranked
-    for rank, child in enumerate(ranked):
-        required, optional = _candidates(problem, rank)
+
+    def seconds_for(child: int, parents: list[int]) -> float:
+        score, labels = problem.score, problem.labels
+        return timeit(partial(score.local, labels[child], labels[parents]), number=1)
+
+    count, seconds = 0, 0.0
+    for child in range(problem.size):
+        required, optional = problem.choices(child)
         room = problem.prior.max_parents - len(required)
         families = sum(math.comb(len(optional), k) for k in range(room + 1))
-        count += families
-        if families * len(ranked) > _TOO_FEW_TO_TIME:
-            typical = min(room, len(optional) // 2)
-            trials = [ranked[[*required, *np.roll(optional, k)[:typical]]] for k in range(5)]
-            whole = min(_seconds_to_score(problem, child, parents) for parents in trials)
-            call = min(_seconds_to_score(problem, child, ranked[:0]) for _ in trials)
-            seconds += families * max(whole - call, 0)
+        typical = min(room, len(optional) // 2)
+        trials = [[*required, *np.roll(optional, k)[:typical]] for k in range(5)]
+        whole = min(seconds_for(child, parents) for parents in trials)
+        call = min(seconds_for(child, []) for _ in trials)
+        count, seconds = count + families, seconds + families * max(whole - call, 0)
     if seconds > MOST_HOURS * 3600:
         raise InputError(
             f"Exact search would score {count:,} families, in about {seconds / 3600:,.0f} hours of "
@@ -245,28 +208,26 @@ class Exact(Method):
         require_memory(size, f"Exact search on {nodes} nodes", "Use method 'order'.")
         return self
 
-    def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
-        fallback = problem.prior.required
+    def find(self, problem: Problem, run: Run) -> tuple[Edges, bool]:
+        fallback = problem.required
         if run.deadline < math.inf:
             fallback, _ = OrderSearch(restarts=0).find(problem, replace(run, checkpoint=None))
-        else:
+        elif problem.size > _TOO_FEW_TO_TIME:
             _refuse_if_slow(problem)
-        families = self._score_families(problem, run)
-        best = _assemble(problem, families, run) if len(families) == len(problem.ranked) else None
-        return (fallback, "time limit") if best is None else (best, "finished")
+        families = [] if run.out_of_time() else self._score_families(problem, run)
+        best = _assemble(problem, families, run) if len(families) == problem.size else None
+        return (fallback, False) if best is None else (best, True)
 
     def _score_families(self, problem: Problem, run: Run) -> list[tuple[Integers, Floats]]:
-        if run.out_of_time():
-            return []
         checkpoint = Checkpoint(run, "search", problem.score, problem.prior, self)
-        saved, size = checkpoint.load() or {}, len(problem.ranked)
-        task = partial(_useful_families, problem, wall_deadline(run))
-        for found in run.map(task, range(len(saved) // 2, size)):
+        saved = checkpoint.load() or {}
+        task = partial(_useful_families, problem, Deadline(run))
+        for found in run.map(task, range(len(saved) // 2, problem.size)):
             if found is None:
                 break
-            rank = len(saved) // 2
-            saved[f"masks{rank}"], saved[f"values{rank}"] = found
-            run.report("Scoring families", rank + 1, size)
+            child = len(saved) // 2
+            saved[f"masks{child}"], saved[f"values{child}"] = found
+            run.report("Scoring families", child + 1, problem.size)
             if checkpoint.due():
                 checkpoint.save(saved)
         checkpoint.save(saved)

@@ -7,10 +7,10 @@ import numpy as np
 
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.running import Run
-from knockgraph.graph.dag import Matrix
 from knockgraph.structure.search.exact import MOST_NODES as MOST_NODES_FOR_EXACT
-from knockgraph.structure.search.problem import Method, Problem
-from knockgraph.structure.search.result import StoppedBy
+from knockgraph.structure.search.objective import weigh
+from knockgraph.structure.search.problem import Method, Problem, edges_of_masks
+from knockgraph.structure.search.result import Edges
 
 MOST_NODES = 5
 
@@ -41,29 +41,18 @@ class Exhaustive(Method):
             )
         return self
 
-    def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
-        ranked = problem.ranked
-        families = [_families(problem, node) for node in ranked]
-        masks = np.ix_(*(np.array(list(own), dtype=np.uint8) for own in families))
-        totals = sum(np.ix_(*(list(own.values()) for own in families)), np.zeros(()))
+    def find(self, problem: Problem, run: Run) -> tuple[Edges, bool]:
+        nodes, weights = np.arange(problem.size, dtype=np.int32), problem.weights
+        masks = [np.flatnonzero(~np.arange(1 << problem.size) >> node & 1) for node in nodes]
+        values = [
+            [weigh(weights, child, nodes[mask >> nodes & 1 == 1]) for mask in own]
+            for child, own in enumerate(masks)
+        ]
+        totals = sum(np.ix_(*values), np.zeros(()))
         placed = np.zeros(totals.shape, dtype=np.uint8)
-        for _ in ranked:
-            for rank, parents in enumerate(masks):
-                placed |= (parents & ~placed == 0).astype(np.uint8) << rank
-        totals[placed != 2 ** len(ranked) - 1] = -np.inf
+        for _ in nodes:
+            for node, parents in enumerate(np.ix_(*np.array(masks, np.uint8))):
+                placed |= (parents & ~placed == 0).astype(np.uint8) << node
+        totals[placed != 2**problem.size - 1] = -np.inf
         best = np.argwhere(totals >= totals.max() - problem.tolerance)[0]
-        return problem.graph_of(
-            [list(own)[k] for own, k in zip(families, best, strict=True)]
-        ), "finished"
-
-
-def _families(problem: Problem, child: int) -> dict[int, float]:
-    """The value of each set of parents that the prior allows, by its bits."""
-    prior, values = problem.prior, {}
-    for mask in range(2 ** len(problem.ranked)):
-        parents = problem.members(mask)
-        odds = prior.log_odds[parents, child].sum()
-        whole = prior.required[parents, child].sum() == prior.required[:, child].sum()
-        if whole and odds > -np.inf and len(parents) <= prior.max_parents:
-            values[mask] = problem.score.local(child, parents) + odds
-    return values
+        return edges_of_masks([own[k] for own, k in zip(masks, best, strict=True)]), True

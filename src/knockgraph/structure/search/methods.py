@@ -14,7 +14,7 @@ from knockgraph.structure.search.order.anneal import Annealing
 from knockgraph.structure.search.order.reinsertion import OrderSearch
 from knockgraph.structure.search.problem import Method, pose
 from knockgraph.structure.search.result import SearchResult
-from knockgraph.structure.search.walks import Restarting
+from knockgraph.structure.search.walks import LocalSearch
 
 MOST_NODES_FOR_AUTO_EXACT = 12
 
@@ -45,21 +45,22 @@ def choose_method(name: str, options: Options, fewest_restarts: int = 2) -> Meth
     """
     kind = choose("The method", name, METHODS)
     method = kind(**options.take(kind))
-    if isinstance(method, Restarting) and method.fewest_restarts < fewest_restarts:
+    if isinstance(method, LocalSearch) and method.fewest_restarts < fewest_restarts:
         return replace(method, fewest_restarts=fewest_restarts)
     return method
 
 
 def best_dag(score: Score, prior: Prior, method: Method, run: Run) -> SearchResult:
     """The best DAG under a score and a prior, as far as the method can find it."""
-    chosen = method.for_size(len(score.nodes))
-    has_edge, stopped_by = chosen.find(pose(score, prior, run), run)
+    chosen, problem = method.for_size(len(score.nodes)), pose(score, prior, run)
+    edges, finished = chosen.find(problem, run)
+    has_edge = problem.as_matrix(edges)
     return SearchResult(
         nodes=score.nodes,
-        has_edge=has_edge.copy(),
+        has_edge=has_edge,
         _marginal=score.total(has_edge),
         log_prior=float(prior.log_odds[has_edge].sum()),
         method=chosen.name,
-        stopped_by=stopped_by,
-        proven_optimal=chosen.is_exact and stopped_by == "finished",
+        stopped_by="finished" if finished else "time limit",
+        proven_optimal=chosen.is_exact and finished,
     )

@@ -7,10 +7,12 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from knockgraph.graph.dag import Matrix
 
-StoppedBy = Literal["finished", "time limit"]
+Edges = NDArray[np.int32]
+"""A graph as (parent, child) rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +43,7 @@ class SearchResult:
     _marginal: float | Callable[[], float]
     log_prior: float
     method: str
-    stopped_by: StoppedBy
+    stopped_by: Literal["finished", "time limit"]
     proven_optimal: bool = False
     directions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -13,20 +13,6 @@ import numpy as np
 
 from knockgraph._runtime.compiled import lean_kernel
 from knockgraph.structure.numerics import Floats, Indices, Masks, wide
-from knockgraph.structure.posterior.mcmc.chain import (
-    NOBODY,
-    ROOM,
-    Cache,
-    Dag,
-    begin_walk,
-    descends,
-    draw_position,
-    edit,
-    mark_source,
-    recall,
-    recall_edit,
-    sources_above,
-)
 from knockgraph.structure.posterior.mcmc.proposals import CANDIDATES, Proposals
 from knockgraph.structure.posterior.subset_sums import (
     Lattice,
@@ -37,6 +23,19 @@ from knockgraph.structure.posterior.subset_sums import (
     sum_completions,
     sum_families,
 )
+from knockgraph.structure.scores.score import MOST_PARENTS
+from knockgraph.structure.search.edits import (
+    NOBODY,
+    Dag,
+    descends,
+    edit,
+    forget_sources,
+    gain_of_edit,
+    has_parent,
+    mark_source,
+    sources_above,
+)
+from knockgraph.structure.search.objective import Weights, weigh
 
 _SIZE_CHANCES = np.array([0, 0, 0.2, 0.25, 0.25, 0.15, 0.1, 0.03, 0.02])
 """How often a block has each size. Its cost triples with each node."""
@@ -47,14 +46,12 @@ LARGEST = len(_SIZE_CHANCES) - 1
 class Block(NamedTuple):
     """Scratch space, with a row for each member.
 
-    ``held`` is the position on its menu of the member's present family. ``proposed[:, :kept]``
-    are its parents that are not candidates, which the move leaves alone; the new ones follow, up
-    to ``degree``.
+    ``held`` is the position on its menu of the member's present family. ``proposed[:, :degree]``
+    begins as its parents that are not candidates, which the move leaves alone.
     """
 
     members: Indices
     held: Indices
-    kept: Indices
     degree: Indices
     proposed: Indices
     needs: Masks
@@ -64,26 +61,27 @@ class Block(NamedTuple):
 
 
 def new_block() -> Block:
-    members, held, kept, degree = np.zeros((4, LARGEST), np.int32)
-    longest = 1 << CANDIDATES
-    return Block(
-        members,
-        held,
-        kept,
-        degree,
-        proposed=np.zeros((LARGEST, ROOM), np.int32),
-        needs=np.zeros((LARGEST, longest), np.int32),
-        weights=np.zeros((LARGEST, longest)),
-        scratch=np.zeros(longest),
-        lattice=new_lattice(LARGEST),
+    members, held, degree = np.zeros((3, LARGEST), np.int32)
+    proposed = np.zeros((LARGEST, MOST_PARENTS + CANDIDATES), np.int32)
+    needs, weights = (
+        np.empty((LARGEST, 1 << CANDIDATES), np.int32),
+        np.empty((LARGEST, 1 << CANDIDATES)),
     )
+    scratch = np.empty(LARGEST + (1 << CANDIDATES))
+    return Block(members, held, degree, proposed, needs, weights, scratch, new_lattice(LARGEST))
+
+
+@lean_kernel
+def _draw_position(running_sums: Floats, uniform: float) -> int:
+    """A position, in proportion to its step in ``running_sums``, whose total must be positive."""
+    return wide(np.searchsorted(running_sums[:-1], uniform * running_sums[-1], side="right"))
 
 
 @lean_kernel
 def _choose_members(proposals: Proposals, block: Block, rng: np.random.Generator) -> int:
     """Grow a block outwards from one node. The choice must not depend on the present DAG."""
     wanted, size = pick(_SIZE_CHANCES, len(_SIZE_CHANCES), rng.random()), 1
-    block.members[0] = draw_position(proposals.focus, rng.random())
+    block.members[0] = _draw_position(proposals.focus, rng.random())
     for _ in range(6 * wanted):
         member = block.members[int(size * rng.random())]
         slot = pick(proposals.nearness[member], proposals.nearness.shape[1], rng.random())
@@ -113,7 +111,7 @@ def _admit(proposals: Proposals, dag: Dag, block: Block, row: int, node: int) ->
     start = proposals.menu_start[node]
     for entry in range(start, proposals.menu_start[node + 1]):
         if proposals.menu_masks[entry] == mask:
-            block.members[row], block.held[row], block.kept[row] = node, entry - start, kept
+            block.members[row], block.held[row], block.degree[row] = node, entry - start, kept
             return True
     return False
 
@@ -125,7 +123,7 @@ def _list_needs(proposals: Proposals, dag: Dag, block: Block, row: int, power: f
     start, stop = proposals.menu_start[node], proposals.menu_start[node + 1]
     masks, weights = proposals.menu_masks[start:stop], proposals.menu_weights[start:stop]
     needs, powered = block.needs[row], block.weights[row]
-    for k in range(block.kept[row]):
+    for k in range(block.degree[row]):
         always |= sources_above(dag, wide(block.proposed[row, k]))
     for k in range(len(masks)):
         needs[k], powered[k] = always, power * weights[k]
@@ -139,7 +137,7 @@ def _list_needs(proposals: Proposals, dag: Dag, block: Block, row: int, power: f
 
 
 @lean_kernel
-def propose_block(
+def _propose_block(
     proposals: Proposals, dag: Dag, block: Block, power: float, rng: np.random.Generator
 ) -> tuple[int, float]:
     """Draw a block's families from the menus, with their weights raised to ``power``.
@@ -147,7 +145,7 @@ def propose_block(
     Returns the block's size, and the log chance of the way back over that of the way there.
     """
     size, lattice = wide(0), block.lattice
-    begin_walk(dag)
+    forget_sources(dag)
     for k in range(_choose_members(proposals, block, rng)):
         node = wide(block.members[k])
         if _admit(proposals, dag, block, size, node):
@@ -167,7 +165,6 @@ def propose_block(
         needs = block.needs[row, : stop - start]
         chosen = draw_family(lattice, row, needs, weights, block.scratch, rng.random())
         log_ratio += weights[block.held[row]] - weights[chosen]
-        block.degree[row] = block.kept[row]
         for slot in range(proposals.candidates.shape[1]):
             if (proposals.menu_masks[start + chosen] >> slot) & 1:
                 block.proposed[row, block.degree[row]] = proposals.candidates[node, slot]
@@ -176,15 +173,21 @@ def propose_block(
 
 
 @lean_kernel
-def settle_block(
-    cache: Cache, dag: Dag, block: Block, size: int, power: float, log_ratio: float, uniform: float
+def redraw_block(
+    weights: Weights,
+    dag: Dag,
+    proposals: Proposals,
+    block: Block,
+    power: float,
+    rng: np.random.Generator,
 ) -> None:
-    """Accept or reject a proposed block. It is certain to pass where the menus were exact."""
+    """Propose a block, and accept or reject it. It is certain to pass where the menus are exact."""
+    size, log_ratio = _propose_block(proposals, dag, block, power, rng)
     for row in range(size):
-        node, proposed = wide(block.members[row]), block.proposed[row, : block.degree[row]]
-        log_ratio += power * recall(cache, node, proposed)
-        log_ratio -= power * recall(cache, node, dag.parents[node, : dag.degree[node]])
-    if math.log(uniform) < log_ratio:
+        node = wide(block.members[row])
+        log_ratio += power * weigh(weights, node, block.proposed[row, : block.degree[row]])
+        log_ratio -= power * weigh(weights, node, dag.parents[node, : dag.degree[node]])
+    if math.log(rng.random()) < log_ratio:
         for row in range(size):
             dag.degree[block.members[row]] = block.degree[row]
             for k in range(block.degree[row]):
@@ -192,50 +195,45 @@ def settle_block(
 
 
 @lean_kernel
-def _log_rate(births: Floats, parent: int) -> float:
-    return math.log(births[parent] - (births[parent - 1] if parent > 0 else 0.0))
+def _rate(births: Floats, parent: int) -> float:
+    return births[parent] - (births[parent - 1] if parent > 0 else 0.0)
 
 
 @lean_kernel
 def change_parent(
-    cache: Cache, dag: Dag, child: int, births: Floats, rng: np.random.Generator
+    weights: Weights, dag: Dag, child: int, births: Floats, rng: np.random.Generator
 ) -> None:
     """Propose, equally often, to add a parent, to drop one, or to do both."""
-    present, kind = dag.parents[child, : dag.degree[child]], int(3 * rng.random())
-    added, dropped, log_ratio = NOBODY, NOBODY, 0.0
-    if births[-1] == 0.0 or (kind != 0 and len(present) == 0):
+    degree, kind = dag.degree[child], int(3 * rng.random())
+    added, dropped, ratio = NOBODY, NOBODY, 1.0
+    if births[-1] == 0.0 or (kind != 0 and degree == 0):
         return
     if kind != 1:
-        added = draw_position(births, rng.random())
-        for k in range(len(present)):
-            if present[k] == added:
-                return
-        log_ratio -= _log_rate(births, added)
-    if kind != 0:
-        dropped = wide(present[int(len(present) * rng.random())])
-        if cache.ranked.required[child, dropped]:
+        added = _draw_position(births, rng.random())
+        if has_parent(dag, child, added):
             return
-        log_ratio += _log_rate(births, dropped)
+        ratio /= _rate(births, added)
+    if kind != 0:
+        dropped = wide(dag.parents[child, int(degree * rng.random())])
+        ratio *= _rate(births, dropped)
     if kind != 2:
-        log_ratio += math.log(len(present)) if kind == 1 else -math.log(len(present) + 1)
-    log_ratio += recall_edit(cache, dag, child, dropped, added)
-    if math.log(rng.random()) < log_ratio and (added == NOBODY or not descends(dag, added, child)):
+        ratio *= degree if kind == 1 else 1 / (degree + 1)
+    accepted = math.log(rng.random() / ratio) < gain_of_edit(weights, dag, child, dropped, added)
+    if accepted and (added == NOBODY or not descends(dag, added, child)):
         edit(dag, child, dropped, added)
 
 
 @lean_kernel
-def reverse_edge(cache: Cache, dag: Dag, rng: np.random.Generator) -> None:
+def reverse_edge(weights: Weights, dag: Dag, rng: np.random.Generator) -> None:
     """Propose to turn an edge round. Its child is random: the way back starts at the other end."""
     child = int(len(dag.degree) * rng.random())
     if dag.degree[child] == 0:
         return
     parent = wide(dag.parents[child, int(dag.degree[child] * rng.random())])
-    if cache.ranked.required[child, parent]:
-        return
-    log_ratio = math.log(dag.degree[child] / (dag.degree[parent] + 1))
-    log_ratio += recall_edit(cache, dag, child, parent, NOBODY)
-    log_ratio += recall_edit(cache, dag, parent, NOBODY, child)
-    if math.log(rng.random()) < log_ratio:
+    ratio = dag.degree[child] / (dag.degree[parent] + 1)
+    gain = gain_of_edit(weights, dag, child, parent, NOBODY)
+    gain += gain_of_edit(weights, dag, parent, NOBODY, child)
+    if math.log(rng.random() / ratio) < gain:
         edit(dag, child, parent, NOBODY)
         if descends(dag, child, parent):
             edit(dag, child, NOBODY, parent)

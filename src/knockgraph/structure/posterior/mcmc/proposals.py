@@ -7,21 +7,18 @@ A node's *menu* lists its plausible sets of parents with their weights. Block mo
 """
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from knockgraph._runtime.compiled import kernel
 from knockgraph._runtime.running import Run
+from knockgraph.graph.dag import Matrix
 from knockgraph.structure.numerics import Floats, Indices, Integers, Masks
-from knockgraph.structure.posterior.mcmc.chain import RankedPrior, in_parts, weigh
-from knockgraph.structure.scores.dispatch import State
-from knockgraph.structure.scores.score import MOST_PARENTS, Score
-from knockgraph.structure.search.workspace import thread_state
+from knockgraph.structure.search.objective import Weights, weigh
+from knockgraph.structure.search.problem import Problem, strongest
 
 CANDIDATES = 12
 
@@ -34,6 +31,8 @@ _ALWAYS_SCORED, _ALWAYS_SCORED_IF_SMALL = 2, 4
 
 _ADJACENT = 0.02
 """Edges at least this probable decide which nodes are near each other."""
+
+_MENUS_PER_TASK = 8
 
 
 class Proposals(NamedTuple):
@@ -66,45 +65,40 @@ class Proposals(NamedTuple):
 class _Listing(NamedTuple):
     """All that a menu depends on: each family has the ``fixed`` parents, and some candidates.
 
-    Every set of up to ``always`` candidates is scored, however poor its own subsets are, and so
-    is every subset of the mask ``usual``.
+    ``usual`` has a bit for each candidate that is more often a parent than not.
     """
 
     child: int
     fixed: tuple[int, ...]
     candidates: tuple[int, ...]
     usual: int
-    always: int
 
 
 Menus = dict[_Listing, tuple[Masks, Floats]]
 
 
-class Seen(NamedTuple):
-    """What is known so far of each edge ``[child, parent]``.
-
-    ``errors`` are those of its ``chances``, and ``affinity`` is what it gains as an only parent.
-    """
-
-    chances: Floats
-    errors: Floats
-    affinity: Floats
-
-
 def make_proposals(
-    score: Score, ranked: RankedPrior, seen: Seen, menus: Menus, run: Run
-) -> Proposals:
-    """Proposals that suit what has been seen. ``menus`` is a cache, and is added to."""
-    optional = np.isfinite(ranked.log_odds) & ~ranked.required
-    candidates, nearness = _choose_candidates(optional, seen)
-    listings = _listings(candidates, (seen.chances > 0.5) | ranked.required)
+    problem: Problem, chances: Floats, errors: Floats, menus: Menus, run: Run
+) -> Proposals | None:
+    """Proposals for edges ``[child, parent]`` with these chances and errors, unless time runs out.
+
+    ``menus`` is a cache, and is added to.
+    """
+    optional, association = problem.gains > -np.inf, np.log1p(problem.gains.clip(0), dtype=float)
+    candidates, nearness = _choose_candidates(optional, chances, association)
+    usual = chances > 0.5
+    usual.T[tuple(problem.required.T)] = True
+    listings = [_listing(child, own, usual[child]) for child, own in enumerate(candidates.tolist())]
     missing = [listing for listing in listings if listing not in menus]
-    for found in run.map(partial(_make_menus, score, ranked), in_parts(missing)):
+    tasks = (missing[k : k + _MENUS_PER_TASK] for k in range(0, len(missing), _MENUS_PER_TASK))
+    for found in run.map(partial(_make_menus, problem), tasks):
         menus.update(found)
+        if run.out_of_time():
+            return None
     masks, weights = zip(*(menus[listing] for listing in listings), strict=True)
     return Proposals(
-        births=np.cumsum(_birth_rates(optional, seen), axis=1),
-        focus=np.cumsum(_focus(seen) * optional.any(axis=1)),
+        births=np.cumsum(_birth_rates(optional, chances, association), axis=1),
+        focus=np.cumsum(_focus(chances, errors) * optional.any(axis=1)),
         candidates=candidates,
         nearness=nearness,
         menu_start=np.cumsum([0, *map(len, masks)]),
@@ -113,106 +107,88 @@ def make_proposals(
     )
 
 
-def _focus(seen: Seen) -> Floats:
+def _focus(chances: Floats, errors: Floats) -> Floats:
     """Blocks go where edges are uncertain, and above all where the chains disagree."""
-    uncertainty = seen.chances * (1 - seen.chances)
-    error = np.maximum(seen.errors.max(axis=0), seen.errors.max(axis=1))
+    uncertainty, error = chances * (1 - chances), np.maximum(errors.max(axis=0), errors.max(axis=1))
     return np.sqrt(0.02 + uncertainty.sum(axis=0) + uncertainty.sum(axis=1)) + 20 * error
 
 
-def _birth_rates(optional: NDArray[np.bool_], seen: Seen) -> Floats:
+def _birth_rates(optional: Matrix, chances: Floats, association: Floats) -> Floats:
     """How often each edge is proposed: an even mixture of four weightings, the last uniform.
 
     Metropolis-Hastings seldom drops an edge that it seldom proposes, so no rate may be tiny.
     """
-    uncertainty = np.minimum(seen.chances, 1 - seen.chances)
-    rates = np.zeros_like(uncertainty)
-    for weights in (
-        uncertainty,
-        np.sqrt(uncertainty),
-        np.log1p(np.maximum(seen.affinity, 0.0)),
-        1.0,
-    ):
+    uncertainty, rates = np.minimum(chances, 1 - chances), np.zeros_like(chances)
+    for weights in (uncertainty, np.sqrt(uncertainty), association, 1.0):
         allowed = weights * optional
         rates += allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1e-3)
     return rates / np.maximum(rates.sum(axis=1, keepdims=True), 1.0)
 
 
-def _choose_candidates(optional: NDArray[np.bool_], seen: Seen) -> tuple[Indices, Floats]:
+def _choose_candidates(
+    optional: Matrix, chances: Floats, association: Floats
+) -> tuple[Indices, Floats]:
     """Each node's neighbours, then the nodes that it needs as parents when an edge turns round.
 
     Those are its children's other parents and its parents' parents. Others two steps away follow,
     and last those that are merely associated with it.
     """
-    parents = sparse.csr_array(np.where(seen.chances >= _ADJACENT, seen.chances, 0.0))
+    parents = sparse.csr_array(np.where(chances >= _ADJACENT, chances, 0.0))
     adjacent = parents + parents.T
     on_reversal = (parents.T @ parents + parents @ parents).minimum(1.0)
     two_steps = (adjacent @ adjacent).minimum(1.0)
-    near = np.sqrt(seen.chances + seen.chances.T) + (0.2 * on_reversal + 0.05 * two_steps).toarray()
-    near += 0.002 * np.log1p(np.maximum(seen.affinity, 0.0))
-    near = np.where(optional, near + 0.001, -1.0).astype(np.float32)
-    best = np.argsort(-near, axis=1, kind="stable")[:, :CANDIDATES]
+    near = np.sqrt(chances + chances.T) + (0.2 * on_reversal + 0.05 * two_steps).toarray()
+    near = np.where(optional, near + 0.002 * association + 0.001, -1.0).astype(np.float32)
+    best, nearness = strongest(near, min(CANDIDATES, len(near)))
     # In a fixed order with the padding last, so that the same candidates have the same menu.
-    padding = np.take_along_axis(near, best, axis=1) < 0
-    best = np.take_along_axis(best, np.lexsort((best, padding)), axis=1)
-    nearness = np.take_along_axis(near, best, axis=1).astype(np.float64)
-    candidates = np.where(nearness > 0, best, -1).astype(np.int32)
-    return candidates, np.where(np.take(optional.any(axis=1), best), nearness, 0.0)
+    order = np.lexsort((best, nearness < 0), axis=0), np.arange(len(near))
+    best, nearness = best[order].T, nearness[order].T.clip(0)
+    candidates = np.where(nearness > 0, best, -1).astype(np.int32, order="C")
+    return candidates, (nearness * np.take(optional.any(axis=1), best)).astype(float, order="C")
 
 
-def _listings(candidates: Indices, usual: NDArray[np.bool_]) -> list[_Listing]:
-    listings = []
-    always = _ALWAYS_SCORED_IF_SMALL if len(usual) <= _SMALL_NETWORK else _ALWAYS_SCORED
-    for child, padded in enumerate(candidates.tolist()):
-        own = tuple(node for node in padded if node >= 0)
-        fixed = tuple(node for node in np.flatnonzero(usual[child]).tolist() if node not in own)
-        mask = sum(1 << bit for bit, node in enumerate(own) if usual[child, node])
-        listings.append(_Listing(child, fixed, own, mask, always))
-    return listings
+def _listing(child: int, padded: list[int], usual: Matrix) -> _Listing:
+    candidates = tuple(node for node in padded if node >= 0)
+    fixed = tuple(node for node in usual.nonzero()[0].tolist() if node not in candidates)
+    mask = sum(1 << bit for bit, node in enumerate(candidates) if usual[node])
+    return _Listing(child, fixed, candidates, mask)
 
 
-def _make_menus(score: Score, ranked: RankedPrior, listings: Sequence[_Listing]) -> Menus:
-    state, menus = thread_state(score), {}
+def _make_menus(problem: Problem, listings: list[_Listing]) -> Menus:
+    always = _ALWAYS_SCORED_IF_SMALL if problem.size <= _SMALL_NETWORK else _ALWAYS_SCORED
+    menus = {}
     for listing in listings:
-        child, fixed, candidates, usual, always = listing
-        parents = np.array(fixed + candidates, dtype=np.int32)
-        weights = _weigh_subsets(
-            state, ranked, child, parents, parents[len(fixed) :].copy(), usual, always
+        fixed, candidates = (np.array(own, np.int32) for own in (listing.fixed, listing.candidates))
+        values = _weigh_menu(
+            problem.weights, listing.child, fixed, candidates, listing.usual, always
         )
-        masks = np.flatnonzero(np.isfinite(weights))
-        menus[listing] = masks.astype(np.int32), weights[masks] - weights.max()
+        masks = np.flatnonzero(np.isfinite(values))
+        menus[listing] = masks.astype(np.int32), values[masks] - values.max()
     return menus
 
 
 @kernel
-def _weigh_subsets(
-    state: State,
-    ranked: RankedPrior,
-    child: int,
-    parents: Indices,
-    candidates: Indices,
-    usual: int,
-    always: int,
+def _weigh_menu(
+    weights: Weights, child: int, fixed: Indices, candidates: Indices, usual: int, always: int
 ) -> Floats:
-    """The log weight of each set of candidates that is worth listing, and -inf for the rest.
+    """The weight of each set of candidates that is worth listing, and -inf for the rest.
 
-    ``parents`` starts with those that every family has, and has room for all candidates. A set is
-    scored only if it has at most ``always`` members, lies within ``usual``, or extends a listed
-    one by one parent.
+    A set is scored only if it has at most ``always`` members, lies within ``usual``, or extends a
+    listed one by one parent.
     """
-    weights, best = np.empty(1 << len(candidates)), np.empty(1 << len(candidates))
-    scratch, fixed = np.empty(MOST_PARENTS, np.int32), len(parents) - len(candidates)
-    for mask in range(len(weights)):
-        count, extends, best[mask] = fixed, False, -math.inf
+    values, best = np.empty(1 << len(candidates)), np.empty(1 << len(candidates))
+    parents = np.concatenate((fixed, candidates))
+    for mask in range(len(values)):
+        count, extends, best[mask] = len(fixed), False, -math.inf
         for bit in range(len(candidates)):
             if (mask >> bit) & 1:
                 parents[count] = candidates[bit]
                 count += 1
-                extends |= weights[mask ^ (1 << bit)] > -math.inf
+                extends |= values[mask ^ (1 << bit)] > -math.inf
                 best[mask] = max(best[mask], best[mask ^ (1 << bit)])
-        weight = -math.inf
-        if extends or count - fixed <= always or mask & ~usual == 0:
-            weight = weigh(state, ranked, child, parents[:count], scratch)
-        listed = weight - best[mask] > _WORTH_LISTING
-        weights[mask], best[mask] = weight if listed else -math.inf, max(best[mask], weight)
-    return weights
+        value = -math.inf
+        if extends or count - len(fixed) <= always or mask & ~usual == 0:
+            value = weigh(weights, child, parents[:count])
+        listed = value - best[mask] > _WORTH_LISTING
+        values[mask], best[mask] = value if listed else -math.inf, max(best[mask], value)
+    return values

@@ -8,46 +8,41 @@ few children per sweep is enough. The two parts add up to the edge's probability
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph._runtime.compiled import kernel, lean_kernel
-from knockgraph.structure.numerics import Floats, Integers, wide
-from knockgraph.structure.posterior.mcmc.chain import (
-    NOBODY,
-    Cache,
-    Dag,
-    RankedPrior,
-    begin_walk,
-    edges_of,
-    mark_source,
-    new_cache,
-    new_dag,
-    recall_edit,
-    sources_above,
-    weigh_additions,
-)
+from knockgraph._runtime.compiled import kernel
+from knockgraph.structure.numerics import Floats, Indices, Integers, wide
 from knockgraph.structure.posterior.mcmc.moves import (
     Block,
     change_parent,
     new_block,
-    propose_block,
+    redraw_block,
     reverse_edge,
-    settle_block,
 )
 from knockgraph.structure.posterior.mcmc.proposals import Proposals
-from knockgraph.structure.posterior.result import Edges, pack_graphs, unpack_graphs
-from knockgraph.structure.scores.score import Score
+from knockgraph.structure.search.edits import (
+    NOBODY,
+    Dag,
+    edges_of,
+    gain_of_edit,
+    gains_of_flips,
+    new_dag,
+    sources_above,
+    trace_from,
+)
+from knockgraph.structure.search.objective import Weights
+from knockgraph.structure.search.problem import Deadline, Problem
+from knockgraph.structure.search.result import Edges
 
 SURVEYS_PER_SWEEP = 4
 
 FAINT = 0.05
 _BLOCKS_PER_NODE = 0.25
 _CHANGES_PER_NODE = 3
+_VISITS_PER_STEP = 5000
 
 
 class Segment(NamedTuple):
@@ -61,180 +56,142 @@ class Segment(NamedTuple):
     first_surveyed: int
 
 
-@dataclass(frozen=True)
-class SegmentResult:
-    """What a segment saw. Its last sample is where the chain now stands.
-
-    ``counts`` go with flat ``positions`` in ``[child, parent]``. Each child in ``surveyed`` had
-    so many ``surveys``, whose q add up to ``sums[child, 0 if faint else 1, parent]``.
-    """
+class SegmentResult(NamedTuple):
+    """The parts of a `Tally` that a segment adds to. Its last sample is where the chain stands."""
 
     samples: list[Edges]
     positions: NDArray[np.intp]
-    counts: NDArray[np.int32]
+    counts: Indices
     surveyed: NDArray[np.intp]
     surveys: NDArray[np.intp]
     sums: Floats
 
 
 def run_segment(
-    score: Score, ranked: RankedPrior, proposals: Proposals, segment: Segment
-) -> SegmentResult:
-    size, rng = len(ranked.labels), np.random.default_rng(segment.seed)
-    dag = new_dag(size, segment.edges)
-    chain = (new_cache(score, ranked, size, rng), dag, proposals, new_block(), rng)
+    problem: Problem, proposals: Proposals, deadline: Deadline, segment: Segment
+) -> SegmentResult | None:
+    """None if time runs out."""
+    size, dag, samples = problem.size, new_dag(problem.size, segment.edges), []
     counts, sums = np.zeros((size, size), np.int32), np.zeros((size, 2, size))
+    chain = problem.weights, dag, proposals, new_block(), np.random.default_rng(segment.seed)
     children = (segment.first_surveyed + np.arange(segment.sweeps * SURVEYS_PER_SWEEP)) % size
     schedule = children.reshape(segment.sweeps, SURVEYS_PER_SWEEP)
-    _advance(*chain, segment.warm_up, schedule[:0], counts, sums)
-    samples = []
-    for part in np.array_split(schedule, segment.samples):
-        _advance(*chain, np.ones(len(part)), part, counts, sums)
-        samples.append(edges_of(dag))
+    parts = [(np.ones(len(part)), part) for part in np.array_split(schedule, segment.samples)]
+    step = max(_VISITS_PER_STEP // size, 1)
+    for powers, part in [(segment.warm_up, schedule[:0]), *parts]:
+        for k in range(0, len(powers), step):
+            if deadline.run().out_of_time():
+                return None
+            _sweep(*chain, powers[k : k + step], part[k : k + step], counts, sums)
+        samples.append(edges_of(dag.parents, dag.degree))
     positions, (surveyed, surveys) = np.flatnonzero(counts), np.unique_counts(children)
     return SegmentResult(
-        samples, positions, counts.flat[positions], surveyed, surveys, sums[surveyed]
+        samples[1:], positions, counts.flat[positions], surveyed, surveys, sums[surveyed]
     )
 
 
-def survey_dag(score: Score, ranked: RankedPrior, edges: Edges, children: Sequence[int]) -> Floats:
+def survey_dag(problem: Problem, edges: Edges, children: range) -> Floats:
     """For these children, each edge's probability given the rest of one DAG."""
-    size, rng = len(ranked.labels), np.random.default_rng(0)
-    dag, cache = new_dag(size, edges), new_cache(score, ranked, len(children), rng)
-    sums = np.zeros((len(children), 2, size))
+    dag, sums = new_dag(problem.size, edges), np.zeros((len(children), 2, problem.size))
     for child, own in zip(children, sums, strict=True):
-        _survey(cache, dag, child, own)
+        _survey(problem.weights, dag, child, own)
     return sums.sum(axis=1)
 
 
 @kernel
-def _advance(
-    cache: Cache,
+def _sweep(
+    weights: Weights,
     dag: Dag,
     proposals: Proposals,
     block: Block,
     rng: np.random.Generator,
     powers: Floats,
     schedule: Integers,
-    counts: NDArray[np.int32],
+    counts: Indices,
     sums: Floats,
 ) -> None:
-    """Sweep once per power. Sweeps with a row in ``schedule`` are tallied, and survey that row."""
-    for sweep in range(len(powers)):
-        _sweep(cache, dag, proposals, block, powers[sweep], rng)
+    """Visit every node once per power, which below 1 flattens the block moves to scatter the chain.
+
+    Sweeps with a row in ``schedule`` are tallied, and survey that row.
+    """
+    for sweep, power in enumerate(powers):
+        for child in range(len(counts)):
+            for _ in range(_CHANGES_PER_NODE):
+                change_parent(weights, dag, child, proposals.births[child], rng)
+            reverse_edge(weights, dag, rng)
+            if rng.random() < _BLOCKS_PER_NODE:
+                redraw_block(weights, dag, proposals, block, power, rng)
         if sweep < len(schedule):
-            _count(cache, dag, counts)
+            for child in range(len(counts)):
+                for k in range(dag.degree[child]):
+                    parent = wide(dag.parents[child, k])
+                    gain = gain_of_edit(weights, dag, child, parent, NOBODY)
+                    counts[child, parent] += 1.0 / (1.0 + math.exp(gain)) >= FAINT
             for child in schedule[sweep]:
-                _survey(cache, dag, child, sums[child])
-
-
-@lean_kernel
-def _sweep(
-    cache: Cache,
-    dag: Dag,
-    proposals: Proposals,
-    block: Block,
-    power: float,
-    rng: np.random.Generator,
-) -> None:
-    """Visit every node. A power below 1 flattens the block moves, to scatter the chain."""
-    for child in range(len(dag.degree)):
-        for _ in range(_CHANGES_PER_NODE):
-            change_parent(cache, dag, child, proposals.births[child], rng)
-        reverse_edge(cache, dag, rng)
-        if rng.random() < _BLOCKS_PER_NODE:
-            size, log_ratio = propose_block(proposals, dag, block, power, rng)
-            settle_block(cache, dag, block, size, power, log_ratio, rng.random())
-
-
-@lean_kernel
-def _support(cache: Cache, dag: Dag, child: int, parent: int) -> float:
-    """The probability of an edge that is present, given the rest of the DAG."""
-    if cache.ranked.required[child, parent]:
-        return 1.0
-    return 1.0 / (1.0 + math.exp(recall_edit(cache, dag, child, parent, NOBODY)))
-
-
-@lean_kernel
-def _count(cache: Cache, dag: Dag, counts: NDArray[np.int32]) -> None:
-    for child in range(len(dag.degree)):
-        for k in range(dag.degree[child]):
-            parent = wide(dag.parents[child, k])
-            if _support(cache, dag, child, parent) >= FAINT:
-                counts[child, parent] += 1
+                _survey(weights, dag, child, sums[child])
 
 
 @kernel
-def _survey(cache: Cache, dag: Dag, child: int, sums: Floats) -> None:
+def _survey(weights: Weights, dag: Dag, child: int, sums: Floats) -> None:
     """Add the q of each possible parent to the row of ``sums`` for its kind."""
-    present, chances = dag.parents[child, : dag.degree[child]], np.empty(len(dag.degree))
-    weigh_additions(cache.state, cache.ranked, child, present, chances)
-    begin_walk(dag)
-    mark_source(dag, child, wide(1))
-    for parent in range(len(chances)):
-        acyclic = sources_above(dag, parent) == 0
-        chances[parent] = 1.0 / (1.0 + math.exp(-chances[parent])) if acyclic else 0.0
-    for k in range(len(present)):
-        chances[present[k]] = _support(cache, dag, child, wide(present[k]))
-    for parent in range(len(chances)):
-        sums[int(chances[parent] >= FAINT), parent] += chances[parent]
+    log_odds = np.empty(len(dag.degree))
+    gains_of_flips(weights, dag, child, log_odds)
+    for k in range(dag.degree[child]):
+        log_odds[dag.parents[child, k]] *= -1
+    trace_from(dag, child)
+    for parent in range(len(log_odds)):
+        if not sources_above(dag, parent):
+            chance = 1.0 / (1.0 + math.exp(-log_odds[parent]))
+            sums[int(chance >= FAINT), parent] += chance
 
 
-@dataclass
-class Tally:
-    """``counts[chain, child, parent]`` out of ``sweeps``; the chains' surveys are pooled."""
+class Tally(NamedTuple):
+    """``counts[chain, child, parent]`` out of so many ``sweeps`` of each chain.
 
-    sweeps: int
-    counts: NDArray[np.int32]
+    Their surveys are pooled: a child had so many, whose q add up to ``sums[child, 0, parent]``
+    where faint, and otherwise to ``sums[child, 1, parent]``.
+    """
+
+    sweeps: Integers
+    counts: Indices
     surveys: Integers
     sums: Floats
-    samples: list[Edges]
 
     @classmethod
     def empty(cls, chains: int, size: int) -> "Tally":
-        counts = np.zeros((chains, size, size), np.int32)
-        return cls(0, counts, np.zeros(size, np.int64), np.zeros((size, 2, size)), [])
+        counts, sums = np.zeros((chains, size, size), np.int32), np.zeros((size, 2, size))
+        return cls(np.zeros((), np.int64), counts, np.zeros(size, np.int64), sums)
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally._make(getattr(self, name) + getattr(other, name) for name in self._fields)
 
     def record(self, sweeps: int, segments: list[SegmentResult]) -> None:
-        self.sweeps += sweeps
+        self.sweeps[...] += sweeps
         for counts, segment in zip(self.counts, segments, strict=True):
             counts.flat[segment.positions] += segment.counts
             self.surveys[segment.surveyed] += segment.surveys
             self.sums[segment.surveyed] += segment.sums
-            self.samples += segment.samples
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
     def probabilities(self, at_start: Floats) -> Floats:
         """The estimate. What has not yet been seen is taken from a survey of the starting DAG."""
-        if self.sweeps == 0:
-            return _one_way(at_start)
-        faint = self.sums[:, 0] / np.maximum(self.surveys, 1)[:, None]
-        faint += at_start * (at_start < FAINT) * (self.surveys == 0)[:, None]
-        return _one_way(self.counts.mean(axis=0) / self.sweeps + faint)
+        chances = at_start
+        if self.sweeps:
+            faint = self.sums[:, 0] / np.maximum(self.surveys, 1)[:, None]
+            faint += at_start * (at_start < FAINT) * (self.surveys == 0)[:, None]
+            chances = self.counts.mean(axis=0) / self.sweeps + faint
+        # The estimates of two opposite edges may add up to more than 1.
+        return chances / np.maximum(chances + chances.T, 1.0)
 
     def prospects(self, at_start: Floats) -> Floats:
         """The estimate, raised where a survey has met a good edge that the chains have missed."""
         surveyed = self.sums.sum(axis=1) / np.maximum(self.surveys, 1)[:, None]
         return np.maximum(self.probabilities(at_start), 0.5 * np.maximum(surveyed, 0.5 * at_start))
 
-    def errors(self) -> Floats:
-        """The standard error of each edge's probability, from its spread between chains."""
-        errors, counted = np.zeros(self.counts.shape[1:]), self.counts.any(axis=0)
-        errors[counted] = self.counts[:, counted].std(axis=0, ddof=1) / max(self.sweeps, 1)
-        return errors / np.sqrt(len(self.counts))
 
-    def to_arrays(self, name: str) -> dict[str, Any]:
-        arrays = {**vars(self), "samples": pack_graphs(self.samples)}
-        return {f"{name}_{field}": value for field, value in arrays.items()}
-
-    @classmethod
-    def from_arrays(cls, name: str, saved: dict[str, NDArray[Any]]) -> "Tally":
-        sweeps, counts, surveys, sums, samples = (saved[f"{name}_{f.name}"] for f in fields(cls))
-        return cls(int(sweeps), counts, surveys, sums, unpack_graphs(samples))
-
-
-def _one_way(chances: Floats) -> Floats:
-    """Scale down any pair of opposite edges whose estimates add up to more than 1."""
-    return chances / np.maximum(chances + chances.T, 1.0)
+def standard_errors(*tallies: Tally) -> Floats:
+    """Of each edge's probability over these tallies, from its spread between chains."""
+    counted = np.any([tally.counts.any(axis=0) for tally in tallies], axis=0)
+    counts = np.sum([tally.counts[:, counted] for tally in tallies], axis=0)
+    errors, sweeps = np.zeros(counted.shape), sum(int(tally.sweeps) for tally in tallies)
+    errors[counted] = counts.std(axis=0, ddof=1) / max(sweeps, 1) / np.sqrt(len(counts))
+    return errors

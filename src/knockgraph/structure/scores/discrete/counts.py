@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph._runtime.compiled import lean_kernel
-from knockgraph.structure.numerics import Integers
+from knockgraph.structure.numerics import Indices, Integers, wide
 from knockgraph.structure.scores.discrete.bits import intersect, new_sets, overlap
 
 MOST_CELLS = 512
@@ -38,8 +38,8 @@ class Cells(NamedTuple):
 
     masks: NDArray[np.uint64]  # each configuration's rows: two halves, split to and fro
     about: Integers  # for each part of a split: its source, its level and its size
-    labels: NDArray[np.int32]  # each row's configuration, without and with the candidate
-    lookup: NDArray[np.int32]
+    labels: Indices  # each row's configuration, without and with the candidate
+    lookup: Indices
 
 
 def pack(columns: Sequence[NDArray[np.integer]], levels: Sequence[int], n_rows: int) -> Columns:
@@ -66,7 +66,7 @@ def new_cells(columns: Columns, most_levels: int) -> Cells:
     )
 
 
-def new_table(columns: Columns, most_levels: int) -> NDArray[np.int32]:
+def new_table(columns: Columns, most_levels: int) -> Indices:
     """Room for any table that ``count`` makes."""
     n_rows = columns.codes.shape[1]
     lines = max(n_rows, min(n_rows, MOST_CELLS) * most_levels)
@@ -74,9 +74,7 @@ def new_table(columns: Columns, most_levels: int) -> NDArray[np.int32]:
 
 
 @lean_kernel
-def split(
-    columns: Columns, cells: Cells, parents: NDArray[np.int32], outcome: int
-) -> tuple[int, int]:
+def split(columns: Columns, cells: Cells, parents: Indices, outcome: int) -> tuple[int, int]:
     """Split the rows by the parents and then the outcome, ready for ``count``.
 
     Returns the numbers of occupied configurations and cells; the second is -1 if the rows were
@@ -112,38 +110,35 @@ def split(
 
 
 @lean_kernel
-def label(
-    codes: NDArray[np.uint16], levels: Integers, parents: NDArray[np.int32], cells: Cells
-) -> int:
+def label(codes: NDArray[np.uint16], levels: Integers, parents: Indices, cells: Cells) -> int:
     """Number the parents' occupied configurations in ``cells.labels[0]``, and count them."""
-    labels = cells.labels[0]
-    for row in range(codes.shape[1]):
+    labels, found = cells.labels[0, : codes.shape[1]], wide(1)
+    for row in range(len(labels)):
         labels[row] = 0
-    found = 1
     for parent in parents:
-        found = refine(labels, found, codes[parent], levels[parent], cells.lookup, labels)
-    return found
+        if found > len(labels):
+            found = _renumber(labels, found, cells.lookup)
+        column, radix = codes[parent], np.int32(levels[parent])
+        for row in range(len(labels)):
+            labels[row] = labels[row] * radix + column[row]
+        found *= levels[parent]
+    return _renumber(labels, found, cells.lookup)
 
 
 @lean_kernel
-def refine(
-    labels: NDArray[np.int32],
-    n_labels: int,
-    codes: NDArray[np.uint16],
-    levels: int,
-    lookup: NDArray[np.int32],
-    out: NDArray[np.int32],
-) -> int:
-    """Number the pairs of label and code that occur, and count them."""
-    for pair in range(n_labels * levels):
-        lookup[pair] = -1
+def _renumber(labels: Indices, bound: int, lookup: Indices) -> int:
+    """Number the labels that occur, in order, and count them. ``lookup`` gets -1 for the others."""
+    for old in range(bound):
+        lookup[old] = 0
+    for row in range(len(labels)):
+        lookup[np.uint32(labels[row])] = 1
     found = 0
-    for row in range(len(codes)):
-        pair = labels[row] * levels + codes[row]
-        if lookup[pair] < 0:
-            lookup[pair] = found
-            found += 1
-        out[row] = lookup[pair]
+    for old in range(bound):
+        occurs = lookup[old]
+        lookup[old] = found * occurs + occurs - 1
+        found += occurs
+    for row in range(len(labels)):
+        labels[row] = lookup[np.uint32(labels[row])]
     return found
 
 
@@ -154,26 +149,28 @@ def count(
     occupied: tuple[int, int],
     candidate: int,
     outcome: int,
-    table: NDArray[np.int32],
+    table: Indices,
 ) -> int:
     """Tabulate the outcome against the parents of the last ``split`` and one more.
 
-    The table is flat, with a line per configuration, of which some may be empty. Returns the
-    number of lines.
+    The table is flat, and the number of its lines is returned. Line ``configuration * levels +
+    level`` may be empty. If there are fewer lines than that needs, ``cells.lookup`` leads to them.
     """
     configurations, n_cells = occupied
     levels, width = columns.levels[candidate], columns.levels[outcome]
     lines = configurations * levels
-    labels = cells.labels[1]
+    before, labels, codes = cells.labels[0], cells.labels[1], columns.codes[candidate]
     if n_cells < 0:
-        codes = columns.codes[candidate]
-        lines = refine(cells.labels[0], configurations, codes, levels, cells.lookup, labels)
+        for row in range(len(labels)):
+            labels[row] = before[row] * np.int32(levels) + codes[row]
+        if 2 * lines > len(labels):
+            lines = _renumber(labels, lines, cells.lookup)
     for entry in range(lines * width):
         table[entry] = 0
     if n_cells < 0:
         for row, code in enumerate(columns.codes[outcome]):
             if code < width:
-                table[labels[row] * width + code] += 1
+                table[np.uint64(labels[row] * width + code)] += 1
     bits, masks, about, first = columns.bits, cells.masks, cells.about, columns.first[candidate]
     for cell in range(MOST_CELLS, MOST_CELLS + n_cells):
         entry = about[cell, 0] * levels * width + about[cell, 1]

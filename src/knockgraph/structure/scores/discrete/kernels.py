@@ -8,29 +8,26 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from knockgraph._runtime.compiled import lean_kernel
 from knockgraph.structure.numerics import Floats, Indices, Integers, Records, log_add, wide
 from knockgraph.structure.scores.discrete.counts import Cells, Columns, count, split
 from knockgraph.structure.scores.dispatch import register
+from knockgraph.structure.scores.groups import HARD, NONE, OWN, SHIFTED
 
 NO_PRIOR = -1.0
 """In place of a pseudo-count, asks for the terms of the maximised likelihood."""
-
-
-WAYS = ("none", "shifted", "own", "hard")
-NONE, SHIFTED, OWN, HARD = range(4)
 
 _ZERO, _ONE = wide(0), wide(1)
 
 SHIFT_ODDS = (0.15, 0.4, 1.0, 2.5, 6.0)
 """The odds that a shifting perturbation sends a row to its target state."""
 
-_SET = np.dtype([("key", np.uint64), ("total", np.float64)])
+SLOT = np.dtype([("key", np.uint64), ("value", np.float64)])
+"""An entry in a cache of values for sets of nodes. A new set replaces what held its slot."""
 
-_SLOTS, _COUNTS = 509, 2048
-_ALPHA, _LOG_GAMMA = _SLOTS, _SLOTS + 1
+_LINES, _COUNTS = 509, 2048
+_ALPHA, _LOG_GAMMA = _LINES, _LINES + 1
 _GRAIN = 2.0**32
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -58,7 +55,7 @@ class Counts(NamedTuple):
     log_rows: Floats  # of the rows in which each node was not forced
     rule: Rule
     cells: Cells
-    table: NDArray[np.int32]
+    table: Indices
     terms: Floats
     sets: Records
     ways: Floats  # the last family's log marginal per soft group and way
@@ -67,15 +64,10 @@ class Counts(NamedTuple):
 
 
 def new_terms() -> Floats:
-    """A line per slot for the terms of small counts; then each slot's pseudo-count and its ln Γ."""
-    terms = np.empty((_SLOTS + 2, _COUNTS))
+    """Lines of the terms of small counts; then the pseudo-count of each line, and its ln Γ."""
+    terms = np.empty((_LINES + 2, _COUNTS))
     terms[_ALPHA] = 0
     return terms
-
-
-def new_set_totals(nodes: int) -> Records:
-    """Slots for the sums of terms of sets of variables. A new set replaces what held its slot."""
-    return np.zeros(1 << min(18, (16 * nodes**2).bit_length()), dtype=_SET)
 
 
 @lean_kernel
@@ -109,7 +101,7 @@ def log_rising(alpha: float, n: int) -> float:
 
 @lean_kernel
 def sum_terms(
-    counts: NDArray[np.int32], stride: int, span: int, extra: int, alpha: float, terms: Floats
+    counts: Indices, stride: int, span: int, extra: int, alpha: float, terms: Floats
 ) -> float:
     """Σ ln Γ(alpha + n) − ln Γ(alpha), or Σ n ln n, over a flat table.
 
@@ -117,12 +109,12 @@ def sum_terms(
     further on unless that is 0. Terms are rounded so that adding them is exact: neither the order
     of the cells nor that of the parents changes the sum, and equivalent DAGs tie exactly.
     """
-    slot = scramble(np.float64(alpha).view(np.uint64)) % np.uint64(_SLOTS)
-    known = terms[slot]
-    if terms[_ALPHA, slot] != alpha:
+    line = scramble(np.float64(alpha).view(np.uint64)) % np.uint64(_LINES)
+    known = terms[line]
+    if terms[_ALPHA, line] != alpha:
         for n in range(_COUNTS):
             known[n] = math.nan
-        terms[_ALPHA, slot], terms[_LOG_GAMMA, slot] = alpha, _log_gamma(abs(alpha))
+        terms[_ALPHA, line], terms[_LOG_GAMMA, line] = alpha, _log_gamma(abs(alpha))
     total, start = 0.0, 0
     while start < len(counts):
         n = 0
@@ -136,7 +128,7 @@ def sum_terms(
             if alpha < 0:
                 term = n * math.log(max(n, 1))
             elif alpha < 1e4:
-                term = _log_gamma(alpha + n) - terms[_LOG_GAMMA, slot]
+                term = _log_gamma(alpha + n) - terms[_LOG_GAMMA, line]
             else:
                 term = log_rising(alpha, n)
             term = np.rint(term * _GRAIN) / _GRAIN
@@ -148,7 +140,7 @@ def sum_terms(
 
 @lean_kernel
 def _marginal(
-    counts: NDArray[np.int32], width: int, states: int, extra: int, alpha: float, terms: Floats
+    counts: Indices, width: int, states: int, extra: int, alpha: float, terms: Floats
 ) -> float:
     """The log marginal of the first group of a table, pooled with the one ``extra`` further on."""
     total = -sum_terms(counts, width, states, extra, alpha * states, terms)
@@ -159,7 +151,7 @@ def _marginal(
 
 @lean_kernel
 def _push_gain(
-    counts: NDArray[np.int32],
+    counts: Indices,
     width: int,
     states: int,
     alpha: float,
@@ -182,7 +174,7 @@ def _push_gain(
 
 @lean_kernel
 def _shifted(
-    table: NDArray[np.int32], width: int, states: int, alpha: float, offset: int, target: int
+    table: Indices, width: int, states: int, alpha: float, offset: int, target: int
 ) -> float:
     """What a group gains over no effect if a share of every line is sent to the target state."""
     average, unshifted = -math.inf, 0.0
@@ -210,9 +202,7 @@ def average_ways(ways: Floats) -> float:
 
 
 @lean_kernel
-def _perturbed(
-    state: Counts, child: int, table: NDArray[np.int32], alpha: float, price: float
-) -> float:
+def _perturbed(state: Counts, child: int, table: Indices, alpha: float, price: float) -> float:
     """The score of a child that has soft rows; ``price`` is BIC's for one table."""
     terms, first = state.terms, state.first_soft[child]
     states, width = state.columns.levels[child], state.columns.levels[state.outcome[child]]
@@ -262,7 +252,7 @@ def table_additions(
         cells_key = lines_key + scramble(np.uint64(child))
         lines, cells = sets[lines_key & slots], sets[cells_key & slots]
         if shared and lines.key == lines_key and cells.key == cells_key:
-            out[k] = cells.total - lines.total - price
+            out[k] = cells.value - lines.value - price
             continue
         if occupied[0] == 0:
             occupied = split(columns, state.cells, parents, outcome)
@@ -273,12 +263,15 @@ def table_additions(
             out[k] = _perturbed(state, child, table, alpha, price)
             continue
         line_alpha = NO_PRIOR if rule.penalty else rule.flat * states + rule.ess / possible
-        over_lines = sum_terms(table, width, width, _ZERO, line_alpha, state.terms)
-        over_cells = sum_terms(table, _ONE, _ONE, _ZERO, alpha, state.terms)
+        over_lines, over_cells = lines.value, cells.value
+        if not shared or lines.key != lines_key:
+            over_lines = sum_terms(table, width, width, _ZERO, line_alpha, state.terms)
+        if not shared or cells.key != cells_key:
+            over_cells = sum_terms(table, _ONE, _ONE, _ZERO, alpha, state.terms)
         out[k] = over_cells - over_lines - price
         if shared:
-            lines.key, lines.total = lines_key, over_lines
-            cells.key, cells.total = cells_key, over_cells
+            lines.key, lines.value = lines_key, over_lines
+            cells.key, cells.value = cells_key, over_cells
 
 
 @lean_kernel

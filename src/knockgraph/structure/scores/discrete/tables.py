@@ -1,28 +1,20 @@
 """The score of the discrete variables of complete data, with rows split by what was done."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError, listing
-from knockgraph.data.dataset import Dataset, Target
-from knockgraph.structure.numerics import Floats, Integers
+from knockgraph.data.dataset import Dataset, Direction, Target
+from knockgraph.structure.numerics import Floats, Indices, Integers
 from knockgraph.structure.scores.discrete.counts import new_cells, new_table, pack
-from knockgraph.structure.scores.discrete.kernels import (
-    HARD,
-    OWN,
-    WAYS,
-    Counts,
-    Rule,
-    new_set_totals,
-    new_terms,
-)
+from knockgraph.structure.scores.discrete.kernels import SLOT, Counts, Rule, new_terms
 from knockgraph.structure.scores.dispatch import State, family_score
 from knockgraph.structure.scores.families import Family, TableFamily
+from knockgraph.structure.scores.groups import HARD, OWN, WAYS, Group, group_conditions
 from knockgraph.structure.scores.score import Score
 from knockgraph.structure.scores.testable import allowed_edges, untestable_pairs
 
@@ -35,56 +27,23 @@ MOST_SEPARATE = 32
 """So many conditions of unstated kind are weighed one by one for a node; smaller ones together."""
 
 
-class SoftGroup(NamedTuple):
-    """Conditions that share one perturbed mechanism. If ``auto``, it may have failed or be hard."""
+def group_rows(data: Dataset) -> tuple[list[Group], Indices]:
+    """The groups that are not hard, of complete data, and ``group_of[variable, condition]``.
 
-    conditions: tuple[int, ...]
-    up: bool
-    auto: bool
-
-
-class Groups(NamedTuple):
-    """``of_condition`` is 0 where the node was left alone, k for ``soft[k - 1]``, or DROPPED."""
-
-    of_condition: NDArray[np.int32]
-    soft: tuple[SoftGroup, ...]
-
-
-def group_rows(data: Dataset) -> list[Groups]:
-    """The groups of each variable of complete data.
-
-    Soft perturbations are pooled by direction, and each ``auto`` one stands alone. A direction
-    that the design does not give is the one in which the target moved.
+    That is 0 where the variable was left alone, k for its k-th group, or DROPPED. A direction that
+    the design does not give is the one in which the target moved.
     """
-    position = {name: k for k, name in enumerate(data.variables)}
-    targets: list[dict[int, Target]] = [{} for _ in data.variables]
-    for index, condition in enumerate(data.conditions):
-        for target in condition.targets:
-            if target.name in position:
-                targets[position[target.name]][index] = target
-    return [_groups(data, node, acting) for node, acting in enumerate(targets)]
+    rose = cache(partial(_rose, data))
 
+    def direction_of(child: int, condition: int, target: Target) -> Direction:
+        return target.direction or ("up" if rose(child)[condition] else "down")
 
-def _groups(data: Dataset, node: int, targets: dict[int, Target]) -> Groups:
-    of_condition = np.zeros(len(data.conditions), dtype=np.int32)
-    of_condition[list(targets)] = DROPPED
-    unforced = {index: target for index, target in targets.items() if target.kind != "hard"}
-    if not unforced:
-        return Groups(of_condition, ())
-    rose, sizes = _rose(data, node), np.bincount(data.condition_of_row)
-    up = {
-        index: target.direction == "up" if target.direction else bool(rose[index])
-        for index, target in unforced.items()
-    }
-    largest = sorted((k for k in unforced if unforced[k].kind != "soft"), key=lambda k: -sizes[k])
-    alone = set(largest[:MOST_SEPARATE])
-    members = defaultdict(list)
-    for index, target in unforced.items():
-        members[up[index], target.kind != "soft", index if index in alone else None].append(index)
-    soft = [SoftGroup(tuple(conditions), *key[:2]) for key, conditions in members.items()]
-    for group, each in enumerate(soft, start=1):
-        of_condition[list(each.conditions)] = group
-    return Groups(of_condition, tuple(soft))
+    groups = [g for g in group_conditions(data, MOST_SEPARATE, direction_of) if g.kind != "hard"]
+    group_of = np.where(data.targeted.T[: len(data.variables)], DROPPED, 0).astype(np.int32)
+    for child, own in groupby(groups, lambda group: group.child):
+        for number, group in enumerate(own, start=1):
+            group_of[child, list(group.conditions)] = number
+    return groups, group_of
 
 
 def _rose(data: Dataset, node: int) -> NDArray[np.bool_]:
@@ -99,7 +58,7 @@ def _rose(data: Dataset, node: int) -> NDArray[np.bool_]:
 
 def is_continuous(data: Dataset) -> NDArray[np.bool_]:
     """For each node. An unmeasured cause is discrete."""
-    return np.array([not states for states in data.states] + [False] * len(data.causes))
+    return np.append(data.continuous, np.zeros(len(data.causes), dtype=bool))
 
 
 def node_values(data: Dataset) -> Floats:
@@ -112,7 +71,7 @@ def node_codes(data: Dataset) -> NDArray[np.uint16]:
     """``codes[node, row]`` for complete data, with 0 for a continuous variable."""
     codes = np.zeros((len(data.nodes), data.n_rows), dtype=np.uint16)
     size = len(data.variables)
-    discrete = slice(size) if all(data.states) else np.flatnonzero(list(map(bool, data.states)))
+    discrete = slice(size) if all(data.states) else np.flatnonzero(~data.continuous)
     codes[discrete] = data.values.T[discrete]
     codes[size:] = data.targeted.T[size:, data.condition_of_row]
     return codes
@@ -129,7 +88,7 @@ def node_levels(data: Dataset) -> list[int]:
     return [len(states) if states else 1 for states in data.states] + [2] * len(data.causes)
 
 
-def configurations(codes: NDArray[np.uint16]) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+def configurations(codes: NDArray[np.uint16]) -> tuple[Indices, NDArray[np.intp]]:
     """The distinct rows of ``codes[variable, row]`` in order, and each row's place among them.
 
     This is many times quicker than ``np.unique`` along an axis.
@@ -149,18 +108,15 @@ class TableScore(Score):
     def __init__(self, name: str, given: Dataset, data: Dataset, rule: Rule) -> None:
         """``data`` are the ``given`` ones, with batches subtracted and missing values filled."""
         self._rule = rule
-        self._groups = group_rows(data)
-        self._condition_of_row = data.condition_of_row
-        levels = node_levels(data)
-        self._pack(node_codes(data), levels)
-
-        self._first_soft = np.cumsum([0, *(len(groups.soft) for groups in self._groups)])
-        soft_groups = [
-            (levels[node] - 1 if soft.up else 0, soft.auto)
-            for node, groups in enumerate(self._groups)
-            for soft in groups.soft
+        self._groups, self._group_of = group_rows(data)
+        self._condition_of_row, levels = data.condition_of_row, node_levels(data)
+        children = [group.child for group in self._groups]
+        self._first_soft = np.searchsorted(children, np.arange(len(data.variables) + 1))
+        soft = [
+            ((levels[g.child] - 1) * (g.direction == "up"), g.kind == "auto") for g in self._groups
         ]
-        self._soft_groups = np.array(soft_groups, dtype=np.int64).reshape(-1, 2)
+        self._soft_groups = np.array(soft, dtype=np.int64).reshape(-1, 2)
+        self._pack(node_codes(data), levels)
 
         allowed, notes = allowed_edges(data), list(data.notes[len(given.notes) :])
         if data is not given:
@@ -182,16 +138,13 @@ class TableScore(Score):
     def _pack(self, codes: NDArray[np.uint16], levels: list[int]) -> None:
         """Pack the nodes and, for each that is ever targeted, its state within its group."""
         columns, widths = list(codes), list(levels)
-        self._outcome = np.full(len(levels), -1, dtype=np.int64)
-        self._rows = np.full(len(self._groups), len(self._condition_of_row))
-        for node, groups in enumerate(self._groups):
-            if not groups.of_condition.any():
-                self._outcome[node] = node
-                continue
-            group = groups.of_condition[self._condition_of_row]
-            self._rows[node] = np.count_nonzero(group != DROPPED)
-            self._outcome[node] = len(columns)
-            widths.append(width := levels[node] * (len(groups.soft) + 1))
+        self._outcome, measured = np.arange(len(levels)), len(self._group_of)
+        self._outcome[measured:] = -1
+        self._rows = np.full(measured, len(self._condition_of_row))
+        for node in np.flatnonzero(self._group_of.any(axis=1)).tolist():
+            group = self._group_of[node, self._condition_of_row]
+            self._rows[node], self._outcome[node] = np.count_nonzero(group != DROPPED), len(columns)
+            widths.append(width := levels[node] * (int(group.max(initial=0)) + 1))
             columns.append(np.where(group == DROPPED, width, group * levels[node] + codes[node]))
         self._columns = pack(columns, widths, len(self._condition_of_row))
 
@@ -208,7 +161,7 @@ class TableScore(Score):
             table=new_table(self._columns, most_levels),
             terms=new_terms(),
             # The exact methods meet every subset of a few nodes, so those need room too.
-            sets=new_set_totals(max(len(self.nodes), 64)),
+            sets=np.zeros(1 << min(len(self.nodes) + 6, 17 + (len(self.nodes) > 90)), SLOT),
             ways=np.zeros((len(soft_groups), len(WAYS))),
             constant=np.array([len(self._columns.levels) - 1], dtype=np.int32),
             result=np.zeros(1),
@@ -233,7 +186,7 @@ class TableScore(Score):
 
     def fit(self, child: int, parents: Sequence[int]) -> Family:
         """Counts from the rows in which nothing targets the child."""
-        alone = self._groups[child].of_condition[self._condition_of_row] == 0
+        alone = self._group_of[child, self._condition_of_row] == 0
         codes, levels = self._columns.codes, self._columns.levels
         seen, line = configurations(codes[list(parents)][:, alone])
         cell, states = line * levels[child] + codes[child, alone], levels[child]
@@ -248,12 +201,12 @@ class TableScore(Score):
         self, child: int, parents: Sequence[int]
     ) -> dict[int, dict[str, float]]:
         self.local(child, parents)  # leaves each way's value in the state
-        state: State = self._state
+        state: State = self.state
         ways = (state if isinstance(state, Counts) else state.counts).ways
         weights = np.exp(ways - np.logaddexp.reduce(ways, axis=1, keepdims=True))
         return {
             condition: dict(zip(WAYS, weights[k].tolist(), strict=True))
-            for k, soft in enumerate(self._groups[child].soft, start=self._first_soft[child])
-            if soft.auto
-            for condition in soft.conditions
+            for k in range(self._first_soft[child], self._first_soft[child + 1])
+            if self._groups[k].kind == "auto"
+            for condition in self._groups[k].conditions
         }

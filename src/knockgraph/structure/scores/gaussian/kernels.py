@@ -1,23 +1,24 @@
-"""The compiled part of BGe and Gaussian BIC, which differ only in their tables.
+"""The compiled part of BGe and Gaussian BIC.
 
-A *term* is the score of one regression of the child on its k parents, from a matrix R:
-
-    constants[k] − half · ln|R(parents)| − (power + half · k) · ln(residual sum of squares)
-
-R is a ridge, plus the scatter of the untargeted rows, of one group of targeted rows, or of both,
-plus a multiple of the outer product of the shift between their means. A family's score is the term
-of the untargeted rows plus, for each group, the log of a sum over the ways it may have acted.
+A regression of the child on its parents is scored from one matrix: the scatter of the untargeted
+rows, of one group of targeted rows, or of both, plus a multiple of the outer product of the shift
+between their means. A family's score is that of the untargeted rows plus, for each group, the log
+of an average over the ways in which it may have acted.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knockgraph._runtime.compiled import lean_kernel, vector_kernel
-from knockgraph.structure.numerics import Floats, Indices, Records, log_add
+from knockgraph.structure.numerics import Floats, Indices, Records, log_add, wide
 from knockgraph.structure.scores.dispatch import register
+from knockgraph.structure.scores.groups import HARD, NONE, OWN, SHIFTED
 from knockgraph.structure.scores.score import MOST_PARENTS
+
+RIDGE = 0.5
+"""BGe's t: the prior precision of a slope, and the prior sum of squares of the noise."""
 
 SHIFT_VARIANCE = 9.0
 """The prior variance of a perturbation's shift, in units of the noise variance."""
@@ -38,41 +39,46 @@ WORK, UNTARGETED, FIRST_GROUP = 0, 1, 2
 NODE = np.dtype(
     [
         ("floor", "f8"),  # a sum of squares below this is rounding error
-        ("rows", "f8"),
+        ("rows", "f8"),  # those that leave it alone
+        ("price", "f8"),  # BIC's for a parameter
+        ("is_modelled", "i8"),  # 0 if there is nothing to explain
         ("mean", "i8"),  # a row of `means`: that of the untargeted rows
-        ("term", "i8"),
         ("first_group", "i8"),
         ("last_group", "i8"),
     ]
 )
-GROUP = np.dtype([("offset", "i8"), ("rows", "i8"), ("first_term", "i8"), ("last_term", "i8")])
-TERM = np.dtype(
-    [
-        ("untargeted", "f8"),  # 1 if R includes the untargeted rows, else 0
-        ("targeted", "f8"),
-        ("shift_weight", "f8"),
-        ("child_shift", "f8"),
-        ("child_ridge", "f8"),
-        ("power", "f8"),  # 0 for a term that is just its constant
-        ("constants", "f8", MOST_PARENTS + 2),
-    ]
-)
+GROUP = np.dtype([(name, "i8") for name in ("offset", "rows", "first_way", "last_way", "sign")])
+"""``sign`` is that of the stated direction, or 0."""
+
+WAY = np.dtype([("way", "i8"), ("push", "f8"), ("log_prior", "f8")])
 
 
 class Regressions(NamedTuple):
-    """The state of a Gaussian score. ``ways`` keeps the last family's value for each term."""
+    """The state of a Gaussian score, which is BIC if the ``ridge`` is 0.
+
+    ``evidence[group, way]`` keeps the last family's value for each way of each of its groups.
+    """
 
     scatter: Floats
     means: Floats
     store: Floats
     nodes: Records
     groups: Records
-    terms: Records
+    ways: Records
     ridge: float
-    half: float
     columns: Indices
     blocks: Floats
-    ways: Floats
+    values: Floats
+    evidence: Floats
+
+
+class _Fit(NamedTuple):
+    """Under BGe, the rows divide the prior variance of the intercepts by ``volume``."""
+
+    rows: float
+    intercepts: int
+    volume: float
+    push: float
 
 
 @lean_kernel
@@ -87,7 +93,8 @@ def _gather(matrix: Floats, width: int, at: Indices, k: int, out: Floats) -> Non
 
 
 @vector_kernel
-def _dot(store: Floats, a: int, b: int, length: int) -> float:
+def dot(store: Floats, a: int, b: int, length: int) -> float:
+    """Of the two runs of a flat array that start at ``a`` and ``b``."""
     total = 0.0
     for row in range(length):
         total += store[np.uint64(a + row)] * store[np.uint64(b + row)]
@@ -100,9 +107,9 @@ def _multiply(store: Floats, start: int, rows: int, at: Indices, k: int, out: Fl
     for j in range(len(at)):
         column = start + at[j] * rows
         for i in range(min(j, k) + 1):
-            out[i, j] = _dot(store, start + at[i] * rows, column, rows)
+            out[i, j] = dot(store, start + at[i] * rows, column, rows)
         if j > k:
-            out[SQUARES, j] = _dot(store, column, column, rows)
+            out[SQUARES, j] = dot(store, column, column, rows)
 
 
 @lean_kernel
@@ -121,7 +128,7 @@ def _mix(
 
 
 @lean_kernel
-def _load(state: Regressions, child: int, k: int, n: int) -> None:
+def load(state: Regressions, child: int, k: int, n: int) -> None:
     """Fill the blocks of the child's groups, and take them from that of the untargeted rows."""
     node, at, width = state.nodes[child], state.columns[:n], len(state.nodes)
     rest = state.blocks[UNTARGETED]
@@ -136,86 +143,120 @@ def _load(state: Regressions, child: int, k: int, n: int) -> None:
             rest[SHIFT, j] = state.means[index, at[j]]
             own[SHIFT, j] = rest[SHIFT, j] - state.means[node.mean, at[j]]
         _mix(rest, 1.0, rest, -1.0, own, -1.0 * group.rows, k, n)
-    if node.last_group > node.first_group:
-        for j in range(n):
-            rest[SHIFT, j] = state.means[node.mean, at[j]]
-        _mix(rest, 1.0, rest, 0.0, rest, -node.rows, k, n)
+    for j in range(n):
+        rest[SHIFT, j] = state.means[node.mean, at[j]]
+    _mix(rest, 1.0, rest, 0.0, rest, -node.rows, k, n)
 
 
 @lean_kernel
-def _eliminate(work: Floats, nodes: Records, at: Indices, k: int, n: int) -> None:
-    """Regress the parents out of every later column, leaving the pivots on the diagonal."""
+def _regress(
+    work: Floats, nodes: Records, at: Indices, k: int, ridge: float, fit: _Fit, out: Floats
+) -> None:
+    """Regress column k on those before it, with each later one added in turn. Uses up ``work``.
+
+    Each score goes to that later column of ``out``, or to column k if there is none.
+    """
+    n, size, child = len(at), k + (len(at) > k + 1), nodes[at[k]]
+    child_ridge, power = ridge / (fit.push + 1), fit.rows / 2
+    if ridge:
+        shape = (size + 3) / 2
+        constant = math.lgamma(shape + power) - math.lgamma(shape) + shape * math.log(child_ridge)
+        constant += (
+            size * math.log(RIDGE) - fit.rows * math.log(math.pi) - math.log(fit.volume)
+        ) / 2
+        power += shape
+    elif 2 * size + fit.intercepts < fit.rows:
+        constant = -power * (math.log(2 * math.pi / fit.rows) + 1)
+        constant -= child.price * (size + fit.intercepts + 1)
+    else:
+        constant = -math.inf
     for i in range(k):
-        work[i, i] = max(work[i, i], nodes[at[i]].floor)
-        inverse = 1.0 / work[i, i]
+        pivot = max(work[i, i] + ridge, nodes[at[i]].floor)
+        if ridge:
+            constant -= math.log(pivot) / 2
+        inverse = 1.0 / pivot
         for row in range(i + 1, k + 1):
             factor = work[i, row] * inverse
             for j in range(np.uint64(row), np.uint64(n)):
                 work[row, j] -= factor * work[i, j]
         for j in range(np.uint64(k + 1), np.uint64(n)):
             work[SQUARES, j] -= work[i, j] * work[i, j] * inverse
+    squares, floor = work[k, k] + child_ridge, child.floor
+    if size == k:
+        out[k] = constant - power * math.log(max(squares, floor))
+    for j in range(k + 1, n):
+        pivot = max(work[SQUARES, j] + ridge, nodes[at[j]].floor)
+        out[j] = constant - power * math.log(max(squares - work[k, j] * work[k, j] / pivot, floor))
+        if ridge:
+            out[j] -= math.log(pivot) / 2
 
 
 @lean_kernel
-def _term(state: Regressions, index: int, own: Floats, k: int, n: int) -> None:
-    """Put a term in the work block's value row: per candidate, or in column k if there is none."""
-    term, work, at = state.terms[index], state.blocks[WORK], state.columns
-    if term.power == 0:
-        for j in range(k, n):
-            work[VALUE, j] = term.constants[k + (j > k)]
-        return
+def _score_way(state: Regressions, group: Any, way: Any, own: Floats, k: int, n: int) -> None:
+    """Put in the work block's value row what a group adds to the score, if it acted in this way."""
+    work, rest, at, ridge = state.blocks[WORK], state.blocks[UNTARGETED], state.columns, state.ridge
+    pooled, untargeted = way.way < OWN, state.nodes[at[k]].rows
     for j in range(n):
         work[SHIFT, j] = own[SHIFT, j]
-    work[SHIFT, k] = term.child_shift
-    rest = state.blocks[UNTARGETED]
-    _mix(work, term.untargeted, rest, term.targeted, own, term.shift_weight, k, n)
-    for i in range(k):
-        work[i, i] += state.ridge
-    work[k, k] += term.child_ridge
-    _eliminate(work, state.nodes, at, k, n)
+    # A push moves the prior mean towards the group's own, unless that lies the wrong way.
+    if group.sign * own[SHIFT, k] >= 0:
+        work[SHIFT, k] *= math.exp(-way.push)
+    # The shift is measured from a mean that rests on so many rows, counting BGe's prior as one.
+    base = untargeted * pooled + (ridge > 0)
+    variance = 1 / group.rows + 1 / base + SHIFT_VARIANCE * (way.way != NONE and not way.push)
+    _mix(
+        work, 1.0 * pooled, rest, 1.0, own, 1 / variance if ridge or way.way == NONE else 0.0, k, n
+    )
+    rows, volume = untargeted * pooled + group.rows, variance * base * group.rows
+    fit, value = _Fit(rows, 1 + (way.way == SHIFTED), volume, way.push), work[VALUE]
+    if way.way == HARD:
+        work[0, 0] = work[k, k]
+        _regress(work, state.nodes, at[k : k + 1], wide(0), ridge, fit, value)
+        for j in range(k, n):
+            value[j] = value[0]
+    else:
+        _regress(work, state.nodes, at[:n], k, ridge, fit, value)
+    for j in range(k + (n > k + 1), n):
+        # A pooled fit covers the untargeted rows too, which are counted once.
+        value[j] += way.log_prior - (rest[VALUE, j] if pooled and rest[VALUE, j] > -math.inf else 0)
 
-    size = k + (n > k + 1)
-    constant, power = term.constants[size], term.power + state.half * size
-    floor = state.nodes[at[k]].floor
-    if state.half:
-        for i in range(k):
-            constant -= state.half * math.log(work[i, i])
-    if size == k:
-        work[VALUE, k] = constant - power * math.log(max(work[k, k], floor))
-    for j in range(k + 1, n):
-        pivot = max(work[SQUARES, j] + state.ridge, state.nodes[at[j]].floor)
-        residual = max(work[k, k] - work[k, j] * work[k, j] / pivot, floor)
-        work[VALUE, j] = constant - power * math.log(residual)
-        if state.half:
-            work[VALUE, j] -= state.half * math.log(pivot)
+
+@lean_kernel
+def _add_groups(state: Regressions, node: Any, k: int, n: int) -> None:
+    blocks, scored = state.blocks, range(k + (n > k + 1), n)
+    for j in scored:
+        blocks[UNTARGETED, VALUE, j] = state.values[j]
+    for number in range(node.last_group - node.first_group):
+        group, own = state.groups[node.first_group + number], blocks[FIRST_GROUP + number]
+        for j in scored:
+            own[VALUE, j] = -math.inf if group.last_way > group.first_way else 0.0
+        for way in state.ways[group.first_way : group.last_way]:
+            _score_way(state, group, way, own, k, n)
+            state.evidence[number, way.way] = blocks[WORK, VALUE, n - 1]
+            for j in scored:
+                own[VALUE, j] = log_add(own[VALUE, j], blocks[WORK, VALUE, j])
+        for j in scored:
+            state.values[j] += own[VALUE, j]
 
 
 @lean_kernel
 def _score(state: Regressions, child: int, k: int, n: int) -> None:
-    """Score the first ``n`` of ``columns`` into the untargeted block's value row."""
-    node, blocks, first = state.nodes[child], state.blocks, k + (n > k + 1)
-    _load(state, child, k, n)
-    _term(state, node.term, blocks[UNTARGETED], k, n)
-    for j in range(first, n):
-        blocks[UNTARGETED, VALUE, j] = blocks[WORK, VALUE, j]
-    count = 0
-    for index in range(node.first_group, node.last_group):
-        group, block = state.groups[index], FIRST_GROUP + index - node.first_group
-        for j in range(first, n):
-            blocks[block, VALUE, j] = -math.inf if group.last_term > group.first_term else 0.0
-        for term in range(group.first_term, group.last_term):
-            _term(state, term, blocks[block], k, n)
-            for j in range(first, n):
-                # A pooled fit covers the untargeted rows too, which are counted once.
-                value = blocks[WORK, VALUE, j]
-                if state.terms[term].untargeted and blocks[UNTARGETED, VALUE, j] > -math.inf:
-                    value -= blocks[UNTARGETED, VALUE, j]
-                blocks[block, VALUE, j] = log_add(blocks[block, VALUE, j], value)
-                state.ways[count] = value
-            count += 1
-    for block in range(FIRST_GROUP, FIRST_GROUP + node.last_group - node.first_group):
-        for j in range(first, n):
-            blocks[UNTARGETED, VALUE, j] += blocks[block, VALUE, j]
+    """Score the first ``n`` of ``columns`` into ``values``."""
+    node, at, work = state.nodes[child], state.columns[:n], state.blocks[WORK]
+    if not node.is_modelled:
+        for j in range(n):
+            state.values[j] = 0.0
+        return
+    if node.last_group > node.first_group:
+        load(state, child, k, n)
+        _mix(work, 1.0, state.blocks[UNTARGETED], 0.0, state.blocks[UNTARGETED], 0.0, k, n)
+    else:
+        _gather(state.scatter, len(state.nodes), at, k, work)
+    _regress(
+        work, state.nodes, at, k, state.ridge, _Fit(node.rows, 1, node.rows + 1, 0.0), state.values
+    )
+    if node.last_group > node.first_group:
+        _add_groups(state, node, k, n)
 
 
 @lean_kernel
@@ -232,7 +273,7 @@ def _family(state: Regressions, child: int, parents: Indices) -> float:
         return -math.inf
     _name_family(state.columns, child, parents)
     _score(state, child, k, k + 1)
-    return state.blocks[UNTARGETED, VALUE, k]
+    return state.values[k]
 
 
 @lean_kernel
@@ -247,7 +288,7 @@ def _additions(
             state.columns[k + 1 + j] = candidates[start + j]
         _score(state, child, k, k + 1 + count)
         for j in range(count):
-            out[start + j] = state.blocks[UNTARGETED, VALUE, k + 1 + j]
+            out[start + j] = state.values[k + 1 + j]
 
 
 register(Regressions, _family, _additions)

@@ -4,29 +4,19 @@ A family needs the scatter of the rows in which its child was left alone. That i
 all rows less that of the groups of rows that target the child, so only those groups are kept.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from knockgraph._runtime.running import Run
-from knockgraph.data.dataset import Dataset, Direction, Kind
+from knockgraph.data.dataset import Dataset, Direction, Target
 from knockgraph.structure.numerics import Floats, Integers
+from knockgraph.structure.scores.groups import Group, group_conditions
 
 MOST_SEPARATE_CONDITIONS = 8
 """So many conditions of unstated kind are judged one by one for a gene; smaller ones together."""
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """Rows that act on ``child`` in one way."""
-
-    child: int
-    kind: Kind
-    direction: Direction | None
-    conditions: tuple[int, ...]
-    size: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,32 +64,20 @@ def group_rows(data: Dataset) -> tuple[list[Group], list[int]]:
 
     For those, the largest group that is not hard stands in for the untargeted rows.
     """
-    sizes = np.bincount(data.condition_of_row, minlength=len(data.conditions)).tolist()
-    position = {name: k for k, name in enumerate(data.variables)}
-    members: dict[int, dict[tuple, list[int]]] = defaultdict(lambda: defaultdict(list))
-    separate = [0] * len(position)
-    for condition in sorted(range(len(sizes)), key=lambda k: -sizes[k]):
-        for target in data.conditions[condition].targets:
-            if (child := position.get(target.name)) is None:
-                continue
-            kind = "auto" if target.kind == "activity" else target.kind
-            separate[child] += kind == "auto"
-            alone = kind == "auto" and separate[child] <= MOST_SEPARATE_CONDITIONS
-            direction = None if target.kind in ("hard", "activity") else target.direction
-            members[child][kind, direction, condition if alone else None].append(condition)
-
+    every = group_conditions(data, MOST_SEPARATE_CONDITIONS, _stated_direction)
     groups, always_targeted = [], []
-    for child in sorted(members):
-        own = [
-            Group(child, kind, direction, tuple(conditions), sum(sizes[k] for k in conditions))
-            for (kind, direction, _), conditions in members[child].items()
-        ]
+    for child, theirs in groupby(every, lambda group: group.child):
+        own = list(theirs)
         if data.n_rows - sum(group.size for group in own) < 2:
             always_targeted.append(child)
             if gentle := [group for group in own if group.kind != "hard"]:
                 own.remove(max(gentle, key=lambda group: group.size))
         groups += own
     return groups, always_targeted
+
+
+def _stated_direction(child: int, condition: int, target: Target) -> Direction | None:
+    return None if target.kind == "activity" else target.direction
 
 
 def gather_moments(data: Dataset, groups: list[Group], standardise: bool, run: Run) -> Moments:

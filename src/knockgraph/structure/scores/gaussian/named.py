@@ -1,12 +1,10 @@
 """The textbook scores for linear Gaussian networks, under hard, soft and unstated interventions."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaln, softmax
+from scipy.special import softmax
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph._runtime.options import positive
@@ -14,61 +12,32 @@ from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.preparation.prepare import adjust
 from knockgraph.graph.dag import Matrix
-from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import LinearFamily
 from knockgraph.structure.scores.gaussian import kernels
-from knockgraph.structure.scores.gaussian.kernels import SHIFT_VARIANCE, STRENGTHS, Regressions
-from knockgraph.structure.scores.gaussian.moments import Group, gather_moments, group_rows
+from knockgraph.structure.scores.gaussian.kernels import RIDGE, STRENGTHS, Regressions
+from knockgraph.structure.scores.gaussian.moments import gather_moments, group_rows
+from knockgraph.structure.scores.groups import OWN, SHIFTED, WAYS
 from knockgraph.structure.scores.missing_values import complete
-from knockgraph.structure.scores.score import MOST_PARENTS, Score
+from knockgraph.structure.scores.score import Score
 from knockgraph.structure.scores.testable import untestable_pairs
 
 ROUNDING = 1e-11
 """The share of a variable's sum of squares below which a remainder is not told from zero."""
 
-_SIZES = np.arange(MOST_PARENTS + 2)
-
-
-@dataclass(frozen=True, eq=False)
-class _Term:
-    """A row of the kernel's table of terms; by default, one that is just its constants."""
-
-    constants: Floats
-    power: float = 0.0
-    untargeted: float = 0.0
-    targeted: float = 0.0
-    shift_weight: float = 0.0
-    child_shift: float = 0.0
-    child_ridge: float = 0.0
-
-    def without_parents(self, squares: float, floor: float) -> "_Term":
-        """This fit of one group, with the child cut off from its parents."""
-        residual = max(self.child_ridge + squares + self.shift_weight * self.child_shift**2, floor)
-        return _Term(np.full(len(_SIZES), self.constants[0] - self.power * math.log(residual)))
-
-    def weighted(self, probability: float) -> "_Term":
-        return replace(self, constants=self.constants + math.log(probability))
-
-
-@dataclass(frozen=True)
-class _Contrast:
-    """A group of rows that target a child, beside the rows that do not."""
-
-    group: Group
-    untargeted_rows: int
-    modelled_rows: int
-    shift: float
+_SIGNS = {"down": -1, None: 0, "up": 1}
 
 
 class _Gaussian(Score):
-    """All that BGe and BIC share. Each supplies the terms for its own way of scoring a fit."""
+    """BGe, or BIC if there is a ``penalty``."""
 
-    ridge: float
-    half: float
+    _penalty = 0.0
+    _soft_ways: list[tuple[int, float, float]]
+    """Each way in which a soft perturbation may act, with its push and its prior probability."""
 
     def __init__(self, name: str, data: Dataset, run: Run, standardise: bool) -> None:
         if not isinstance(standardise, bool):
             raise InputError(f"standardise is {standardise!r}, but must be True or False.")
+        self._ridge = 0.0 if self._penalty else RIDGE
         ready = complete(adjust(data, run), run)
         groups, always_targeted = group_rows(ready)
         self._moments = gather_moments(ready, groups, standardise, run)
@@ -79,94 +48,51 @@ class _Gaussian(Score):
         notes = (*ready.notes[len(data.notes) :], *unseen, *cautions)
         super().__init__(name, data.nodes, allowed & ~(apart | inert | inert[:, None]), notes)
 
-    @abstractmethod
-    def _regression(self, rows: int, modelled_rows: int) -> _Term:
-        """The usual fit to ``rows`` of the rows that a child's family models."""
-
-    @abstractmethod
-    def _pooled(self, contrast: _Contrast, shifted: bool) -> _Term:
-        """One fit to the group and the untargeted rows, maybe with an intercept for each."""
-
-    @abstractmethod
-    def _own(self, contrast: _Contrast) -> _Term:
-        """A fit to the group alone."""
-
-    def _soft_ways(self, contrast: _Contrast) -> list[tuple[str, _Term]]:
-        """The ways of a soft intervention, each weighted by its prior probability."""
-        shifted = self._pooled(contrast, shifted=True)
-        return [("shifted", shifted.weighted(0.5)), ("own", self._own(contrast).weighted(0.5))]
-
-    def _ways(self, contrast: _Contrast, squares: float, floor: float) -> list[tuple[str, _Term]]:
-        if contrast.group.kind != "auto":
-            return self._soft_ways(contrast) if contrast.group.kind == "soft" else []
-        own = self._own(contrast)
-        ways = {
-            "none": self._pooled(contrast, shifted=False),
-            "shifted": self._pooled(contrast, shifted=True),
-            "own": own,
-            "hard": own.without_parents(squares, floor),
-        }
-        return [(way, term.weighted(1 / len(ways))) for way, term in ways.items()]
-
     def _tabulate(self, variables: int, width: int) -> Matrix:
         """Make the kernel's tables, and find which edges have a meaning."""
-        moments = self._moments
-        squares = moments.scatter.diagonal()
-        owners = np.array([group.child for group in moments.groups], dtype=int)
-        targets, first_groups, counts = np.unique(owners, return_index=True, return_counts=True)
+        moments, groups = self._moments, self._moments.groups
+        ways = [(way, 0.0, 1 / len(WAYS)) for way in range(len(WAYS))] + self._soft_ways
+        self._ways = np.array([(way, w, math.log(chance)) for way, w, chance in ways], kernels.WAY)
+        ways_of = {"hard": (0, 0), "auto": (0, len(WAYS)), "soft": (len(WAYS), len(ways))}
+        records = [
+            (offset, group.size, *ways_of[group.kind], _SIGNS[group.direction])
+            for offset, group in zip(moments.offsets, groups, strict=False)
+        ]
+        self._groups = np.array(records, kernels.GROUP)
 
-        # Term 0 is for a node with nothing to explain, and term 1 for one that is never targeted.
-        usual = self._regression(moments.n_rows, moments.n_rows)
-        terms = [("", _Term(np.zeros(len(_SIZES)))), ("", usual)]
+        owners, squares = [group.child for group in groups], moments.scatter.diagonal()
+        targets = sorted(set(owners))
         self._means = np.vstack([moments.means, np.zeros((len(targets) + 1, width))])
         self._nodes = nodes = np.zeros(width, kernels.NODE)
         nodes["floor"] = ROUNDING * squares + np.finfo(float).tiny ** 0.5
         nodes["rows"], nodes["mean"] = moments.n_rows, len(self._means) - 1
+        nodes["price"] = self._penalty / 2 * math.log(moments.n_rows)
         nodes["mean"][targets] = len(owners) + np.arange(len(targets))
-        nodes["first_group"][targets] = first_groups
-        nodes["last_group"][targets] = first_groups + counts
+        nodes["first_group"] = np.searchsorted(owners, np.arange(width))
+        nodes["last_group"] = np.searchsorted(owners, np.arange(width), side="right")
         varies = squares > nodes["floor"]
-        nodes["term"][:variables] = varies[:variables] | (self.ridge > 0)
-        self._groups = np.zeros(len(owners), kernels.GROUP)
-        self._groups["offset"] = moments.offsets[:-1]
-        self._groups["rows"] = [group.size for group in moments.groups]
+        nodes["is_modelled"][:variables] = varies[:variables] | (self._ridge > 0)
 
         allowed = np.outer(varies, varies)
-        for child in targets.tolist():
-            allowed[:, child] = self._tabulate_target(child, terms)
+        for child in targets:
+            allowed[:, child] = self._tabulate_target(child)
         allowed[:, variables:] = False
         np.fill_diagonal(allowed, False)
-        self._way_names = [way for way, _ in terms]
-        self._terms = np.zeros(len(terms), kernels.TERM)
-        for field in _Term.__dataclass_fields__:
-            self._terms[field] = [getattr(term, field) for _, term in terms]
         return allowed
 
-    def _tabulate_target(self, child: int, terms: list[tuple[str, _Term]]) -> Matrix:
-        """Add a targeted child's terms, and give the parents that it can have."""
+    def _tabulate_target(self, child: int) -> Matrix:
+        """Describe the rows that leave a child alone, and give the parents that vary in them."""
         moments, node = self._moments, self._nodes[child]
         own = range(node["first_group"], node["last_group"])
         sizes, means = self._groups["rows"][own], moments.means[own]
-        rows = moments.n_rows - int(sizes.sum())
-        modelled = rows + sum(
-            moments.groups[g].size for g in own if moments.groups[g].kind != "hard"
-        )
+        rows = node["rows"] = moments.n_rows - int(sizes.sum())
         mean = self._means[node["mean"]] = -(sizes @ means) / max(rows, 1)
-        inside = [moments.squares(g) for g in own]
-        rest = moments.scatter.diagonal() - sum(inside) - sizes @ means**2 - rows * mean**2
+        inside = sum(map(moments.squares, own))
+        rest = moments.scatter.diagonal() - inside - sizes @ means**2 - rows * mean**2
         varies = rest > self._nodes["floor"]
-        node["rows"] = rows
-        if not (varies[child] or (self.ridge and rows)):
-            node["term"] = 0
-            return np.zeros_like(varies)
-        node["term"] = len(terms)
-        terms.append(("", self._regression(rows, modelled)))
-        for g, squares in zip(own, inside, strict=True):
-            shift = moments.means[g, child] - mean[child]
-            contrast = _Contrast(moments.groups[g], rows, modelled, shift)
-            self._groups["first_term"][g] = len(terms)
-            terms += self._ways(contrast, squares[child], node["floor"])
-            self._groups["last_term"][g] = len(terms)
+        forced = sum(moments.groups[g].size for g in own if moments.groups[g].kind == "hard")
+        node["price"] = self._penalty / 2 * math.log(max(moments.n_rows - forced, 1))
+        node["is_modelled"] = varies[child] or self._ridge * rows > 0
         return varies & varies[child]
 
     def _cautions(self, data: Dataset, allowed: Matrix, always_targeted: list[int]) -> list[str]:
@@ -195,26 +121,27 @@ class _Gaussian(Score):
             store=self._moments.store,
             nodes=self._nodes,
             groups=self._groups,
-            terms=self._terms,
-            ridge=self.ridge,
-            half=self.half,
+            ways=self._ways,
+            ridge=self._ridge,
             columns=np.zeros(kernels.COLUMNS, dtype=np.int32),
             blocks=np.zeros(
                 (kernels.FIRST_GROUP + most_groups, kernels.VALUE + 1, kernels.COLUMNS)
             ),
-            ways=np.zeros(most_groups * (len(STRENGTHS) + 1)),
+            values=np.zeros(kernels.COLUMNS),
+            evidence=np.zeros((most_groups, len(WAYS))),
         )
 
     def fit(self, child: int, parents: Sequence[int]) -> LinearFamily:
         k, node, moments = len(parents), self._nodes[child], self._moments
-        members = [*parents, child]
-        self.local(child, parents)  # leaves the family's scatter over the untargeted rows
-        upper = np.triu(self._state.blocks[kernels.UNTARGETED, : k + 1, : k + 1])
-        matrix = upper + np.triu(upper, 1).T + np.diag(self.ridge + self._nodes["floor"][members])
+        members, state = [*parents, child], self.state
+        state.columns[: k + 1] = members
+        kernels.load(state, child, k, k + 1)
+        upper = np.triu(state.blocks[kernels.UNTARGETED, : k + 1, : k + 1])
+        matrix = upper + np.triu(upper, 1).T + np.diag(self._ridge + self._nodes["floor"][members])
         scale = np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))[:k, :k]
         inverse = np.linalg.inv(matrix[:k, :k] / scale) / scale
         slopes = inverse @ matrix[:k, k]
-        freedom = node["rows"] + k + 1 if self.ridge else node["rows"] - k - 1
+        freedom = node["rows"] + k + 1 if self._ridge else node["rows"] - k - 1
         noise = max(matrix[k, k] - slopes @ matrix[:k, k], node["floor"]) / max(freedom, 1)
 
         unit = moments.unit[members]
@@ -231,16 +158,15 @@ class _Gaussian(Score):
     def perturbation_evidence(
         self, child: int, parents: Sequence[int]
     ) -> dict[int, dict[str, float]]:
-        node, evidence, done = self._nodes[child], {}, 0
-        self.local(child, parents)  # leaves each term's value in `ways`
-        for g in range(node["first_group"], node["last_group"]):
-            names = self._way_names[self._groups["first_term"][g] : self._groups["last_term"][g]]
-            values = self._state.ways[done : done + len(names)]
-            done += len(names)
-            if names and self._moments.groups[g].kind == "auto":
-                for condition in self._moments.groups[g].conditions:
-                    evidence[condition] = dict(zip(names, softmax(values).tolist(), strict=True))
-        return evidence
+        node = self._nodes[child]
+        groups = self._moments.groups[node["first_group"] : node["last_group"]]
+        self.local(child, parents)  # leaves the evidence in the state
+        return {
+            condition: dict(zip(WAYS, softmax(evidence).tolist(), strict=True))
+            for group, evidence in zip(groups, self.state.evidence, strict=False)
+            if group.kind == "auto" and node["is_modelled"]
+            for condition in group.conditions
+        }
 
 
 class BGe(_Gaussian):
@@ -258,57 +184,16 @@ class BGe(_Gaussian):
         Give each variable a variance of 1 first. Otherwise the score depends on the units.
     """
 
-    ridge = half = 0.5
-
     def __init__(
         self, data: Dataset, run: Run, *, push: float | None = None, standardise: bool = False
     ) -> None:
-        self._push = None if push is None else positive("push", push)
-        super().__init__("BGe", data, run, standardise)
-
-    def _marginal(self, rows: int, intercept_variance: float, push: float = 0.0) -> _Term:
-        """``intercept_variance`` is in units of the noise variance, as 1 / αμ is."""
-        child_ridge = self.ridge / (push + 1)
-        constants = (
-            gammaln((rows + _SIZES + 3) / 2)
-            - gammaln((_SIZES + 3) / 2)
-            + (_SIZES + 3) / 2 * math.log(child_ridge)
-            + _SIZES / 2 * math.log(self.ridge)
-            - (rows * math.log(math.pi) + math.log1p(rows * intercept_variance)) / 2
-        )
-        weight = rows / (1 + rows * intercept_variance)
-        return _Term(constants, (rows + 3) / 2, shift_weight=weight, child_ridge=child_ridge)
-
-    def _regression(self, rows: int, modelled_rows: int) -> _Term:
-        return replace(self._marginal(rows, 1.0), untargeted=1.0, shift_weight=0.0)
-
-    def _pooled(self, contrast: _Contrast, shifted: bool) -> _Term:
-        rows, size = contrast.untargeted_rows, contrast.group.size
-        sampling = 1 / (rows + 1) + 1 / size
-        variance = sampling + SHIFT_VARIANCE * shifted
-        term = self._regression(rows + size, contrast.modelled_rows)
-        term = replace(term, targeted=1.0, shift_weight=1 / variance, child_shift=contrast.shift)
-        return term.weighted(math.sqrt(sampling / variance))
-
-    def _own(self, contrast: _Contrast) -> _Term:
-        term = self._marginal(contrast.group.size, 1 + SHIFT_VARIANCE)
-        return replace(term, targeted=1.0, child_shift=contrast.shift)
-
-    def _soft_ways(self, contrast: _Contrast) -> list[tuple[str, _Term]]:
-        # The prior moves towards the group's own mean, unless that lies the wrong way.
-        wrong_way = contrast.group.direction == ("down" if contrast.shift > 0 else "up")
-        pushed = [
-            replace(
-                self._marginal(contrast.group.size, 1.0, push),
-                targeted=1.0,
-                child_shift=contrast.shift * (1 if wrong_way else math.exp(-push)),
-            )
-            for push in (STRENGTHS if self._push is None else [self._push])
+        self._soft_ways = [
+            (SHIFTED, 0.0, 0.5),
+            *((OWN, w, 0.5 / len(STRENGTHS)) for w in STRENGTHS),
         ]
-        if self._push is not None:
-            return [("own", pushed[0])]
-        ways = [("own", term.weighted(0.5 / len(pushed))) for term in pushed]
-        return [("shifted", self._pooled(contrast, shifted=True).weighted(0.5)), *ways]
+        if push is not None:
+            self._soft_ways = [(OWN, positive("push", push), 1.0)]
+        super().__init__("BGe", data, run, standardise)
 
 
 class GaussianBIC(_Gaussian):
@@ -325,29 +210,9 @@ class GaussianBIC(_Gaussian):
         Give each variable a variance of 1 first. That changes every graph's score alike.
     """
 
-    ridge = half = 0.0
-
     def __init__(
         self, data: Dataset, run: Run, *, penalty: float = 1.0, standardise: bool = False
     ) -> None:
         self._penalty = positive("penalty", penalty)
+        self._soft_ways = [(SHIFTED, 0.0, 0.5), (OWN, 0.0, 0.5)]
         super().__init__("Gaussian BIC", data, run, standardise)
-
-    def _penalised(self, rows: int, modelled_rows: int, intercepts: int = 1) -> _Term:
-        fit = -rows / 2 * (math.log(2 * math.pi / rows) + 1)
-        cost = self._penalty / 2 * math.log(modelled_rows) * (_SIZES + intercepts + 1)
-        return _Term(np.where(2 * _SIZES + intercepts < rows, fit - cost, -np.inf), rows / 2)
-
-    def _regression(self, rows: int, modelled_rows: int) -> _Term:
-        return replace(self._penalised(rows, modelled_rows), untargeted=1.0)
-
-    def _pooled(self, contrast: _Contrast, shifted: bool) -> _Term:
-        rows, size = contrast.untargeted_rows, contrast.group.size
-        term = self._penalised(rows + size, contrast.modelled_rows, intercepts=1 + shifted)
-        weight = 0.0 if shifted else rows * size / (rows + size)
-        return replace(
-            term, untargeted=1.0, targeted=1.0, shift_weight=weight, child_shift=contrast.shift
-        )
-
-    def _own(self, contrast: _Contrast) -> _Term:
-        return replace(self._penalised(contrast.group.size, contrast.modelled_rows), targeted=1.0)

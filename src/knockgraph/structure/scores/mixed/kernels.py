@@ -14,19 +14,14 @@ from knockgraph._runtime.compiled import lean_kernel
 from knockgraph.structure.numerics import Floats, Indices, Integers, log_add, wide
 from knockgraph.structure.scores.discrete.counts import label
 from knockgraph.structure.scores.discrete.kernels import (
-    NONE,
-    OWN,
-    SHIFTED,
     Counts,
     average_ways,
     table_additions,
     table_family,
 )
 from knockgraph.structure.scores.dispatch import register
-from knockgraph.structure.scores.gaussian.kernels import SHIFT_VARIANCE
-
-RIDGE = 0.5
-"""BGe's t: the prior precision of a slope, and the prior sum of squares of the noise."""
+from knockgraph.structure.scores.gaussian.kernels import RIDGE, SHIFT_VARIANCE
+from knockgraph.structure.scores.groups import NONE, OWN, SHIFTED
 
 _ROUNDING = 1e-10  # per row, the sum of squares of standardised values that is not told from zero
 _LOG_2PI = math.log(2 * math.pi)
@@ -53,7 +48,7 @@ class Regressions(NamedTuple):
     constant: Floats  # added to each node's score, for its units
     strengths: Floats  # the values of w that a soft perturbation is averaged over
     towards: Floats  # where each soft group leads
-    lists: NDArray[np.int32]  # a family's discrete parents, its columns, and it with one more
+    lists: Indices  # a family's discrete parents, its columns, and it with one more
     grams: Floats  # one configuration's sums of products, per group of rows
     matrix: Floats
     marginals: Floats  # the log marginal per soft group and strength
@@ -119,7 +114,7 @@ def _gather(
     strata: Strata,
     group_of: NDArray[np.uint16],
     first: int,
-    following: NDArray[np.int32],
+    following: Indices,
     columns: Indices,
     grams: Floats,
 ) -> None:

@@ -23,8 +23,8 @@ from knockgraph.structure.scores.discrete.tables import (
     node_values,
 )
 from knockgraph.structure.scores.dispatch import score_additions
-from knockgraph.structure.scores.missing_values import filled_note
-from knockgraph.structure.scores.mixed.kernels import RIDGE
+from knockgraph.structure.scores.gaussian.kernels import RIDGE
+from knockgraph.structure.scores.missing_values import filled_note, may_stop_filling
 from knockgraph.structure.scores.mixed.regressions import MixedScore, standardise
 
 ROUNDS = 4
@@ -42,6 +42,8 @@ def impute(data: Dataset, run: Run) -> Dataset:
         has_edge = table.learn_network()
         for _ in range(SWEEPS):
             table.sweep(has_edge)
+        if may_stop_filling(run):
+            break
     run.report("Filling missing values", ROUNDS, ROUNDS)
     return replace(table.filled(), notes=(*data.notes, filled_note(data, is_missing)))
 

@@ -9,8 +9,9 @@ from knockgraph.structure.numerics import Floats, Integers
 from knockgraph.structure.scores.discrete.kernels import Counts, Rule
 from knockgraph.structure.scores.discrete.tables import TableScore, configurations, is_continuous
 from knockgraph.structure.scores.families import Family, LinearFamily, MixedFamily
-from knockgraph.structure.scores.gaussian.kernels import STRENGTHS
-from knockgraph.structure.scores.mixed.kernels import RIDGE, Regressions, Strata
+from knockgraph.structure.scores.gaussian.kernels import RIDGE, STRENGTHS
+from knockgraph.structure.scores.groups import Group
+from knockgraph.structure.scores.mixed.kernels import Regressions, Strata
 from knockgraph.structure.scores.score import MOST_PARENTS
 
 MOST_PRODUCTS = 2**25
@@ -40,9 +41,7 @@ class MixedScore(TableScore):
         standard, self._centre, self._unit = standardise(with_ones)
         standard[:, 0] = 1
         self._strata = self._stratify(standard)
-        self._towards = np.zeros(len(self._soft_groups))
-        for node in continuous.tolist():
-            self._aim(node, standard[:, self._column[node]])
+        self._towards = np.array([self._aim(group, standard) for group in self._groups], float)
 
     def _stratify(self, standard: Floats) -> Strata:
         codes, width = self._columns.codes, standard.shape[1]
@@ -57,14 +56,13 @@ class MixedScore(TableScore):
         products = np.stack([part.T @ part for part in parts], axis=-1)
         return Strata(codes[:, first].copy(), products, np.zeros((0, 0)))
 
-    def _aim(self, node: int, values: Floats) -> None:
-        """A soft group leads to its group's own mean, unless that lies the wrong way."""
-        groups = self._groups[node]
-        group = groups.of_condition[self._condition_of_row]
-        usual = values[group == 0].mean() if (group == 0).any() else 0.0
-        for k, soft in enumerate(groups.soft):
-            mean = values[group == k + 1].mean()
-            self._towards[self._first_soft[node] + k] = (max if soft.up else min)(mean, usual)
+    def _aim(self, group: Group, standard: Floats) -> float:
+        """A soft group leads to its rows' own mean, unless that lies the wrong way."""
+        values, group_of = standard[:, self._column[group.child]], self._group_of[group.child]
+        number = group_of[self._condition_of_row]
+        usual = values[number == 0].mean() if (number == 0).any() else 0.0
+        own = values[number == group_of[group.conditions[0]]].mean()
+        return max(own, usual) if group.direction == "up" else min(own, usual)
 
     def _state_around(self, counts: Counts) -> Regressions:
         rule, size = self._rule, MOST_PARENTS + 3
@@ -90,7 +88,7 @@ class MixedScore(TableScore):
         linear = tuple(int(k) for k in parents if self._column[k])
         discrete = tuple(int(k) for k in parents if not self._column[k])
         columns = np.array([0, *self._column[[*linear, child]]])
-        alone = self._groups[child].of_condition[self._condition_of_stratum] == 0
+        alone = self._group_of[child, self._condition_of_stratum] == 0
         if self._strata.products.size:
             products = self._strata.products[np.ix_(columns, columns, alone)].T
         else:

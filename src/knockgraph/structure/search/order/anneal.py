@@ -4,82 +4,31 @@ Annealing over single edges freezes early, since reversing one often costs sever
 a proposal reorders a few nodes, and each family that it touches is refitted before it is judged.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from knockgraph._runtime.options import positive, whole
-from knockgraph._runtime.running import Run
-from knockgraph.graph.dag import Matrix
-from knockgraph.structure.search.order.moves import KICK, REFIT
-from knockgraph.structure.search.order.reinsertion import OrderWalk
+from knockgraph.structure.search.order.moves import REFIT, REINSERT
+from knockgraph.structure.search.order.reinsertion import OrderSearch, draw_kicks
 from knockgraph.structure.search.problem import Problem
-from knockgraph.structure.search.result import StoppedBy
-from knockgraph.structure.search.walks import Arrays, Restarting
+from knockgraph.structure.search.result import Edges
+from knockgraph.structure.search.walks import Arrays, Walk
 
 STAGES = 30
 LAST_TEMPERATURE = 0.3
 
 
-@dataclass(frozen=True)
-class _Cooling(OrderWalk):
-    """Reach a local optimum, anneal from there in stages, and finish as `OrderWalk` does."""
-
-    sweeps: int
-    temperature: float | None
-
-    def begin(self, walk: int) -> Arrays:
-        kept = {"kept": self.problem.prior.required.copy(), "record": np.full(1, -np.inf)}
-        return {**super().begin(walk), **kept, "heat": np.zeros(1)}
-
-    def _repair_setbacks(self, arrays: Arrays) -> int:
-        return super()._repair_setbacks(arrays) if arrays["stage"]["round"][0] > STAGES else 0
-
-    def _share_done(self, rounds: int) -> float:
-        return rounds / (max(rounds, STAGES) + 2)
-
-    def _next_task(self, arrays: Arrays) -> int:
-        stage = arrays["stage"][0]
-        if stage["task"] == REFIT and 0 < stage["round"] < STAGES:
-            return self._next_round(arrays)
-        return super()._next_task(arrays)
-
-    def _next_round(self, arrays: Arrays) -> int:
-        stage = arrays["stage"][0]
-        arrays["record"][0], arrays["kept"] = self.best(arrays)
-        if stage["round"] >= STAGES:
-            return super()._next_round(arrays)
-        if stage["round"] == 0:
-            # The first temperature lets the walk lose an edge of typical gain.
-            gains = self.problem.gains.T[arrays["kept"]]
-            typical = np.median(gains[gains > 0]) if (gains > 0).any() else 1.0
-            arrays["heat"][0] = self.temperature or max(typical / 4, 5.0)
-        temperature = np.geomspace(arrays["heat"][0], LAST_TEMPERATURE, STAGES)[stage["round"]]
-        count = len(arrays["order"]) * self.sweeps // STAGES + 1
-        self._draw_kicks(arrays, count, 1, temperature)
-        return KICK
-
-    def best(self, arrays: Arrays) -> tuple[float, Matrix]:
-        score, has_edge = super().best(arrays)
-        kept = float(arrays["record"][0])
-        return (
-            (score, has_edge) if score > kept + self.problem.tolerance else (kept, arrays["kept"])
-        )
-
-
 @dataclass(frozen=True, kw_only=True)
-class Annealing(Restarting):
-    """Simulated annealing.
+class Annealing(OrderSearch):
+    """Reach a local optimum, anneal from there in stages, and finish as `OrderSearch` does.
 
-    Parameters
-    ----------
-    sweeps
-        Proposals per node, over the whole cooling.
-    temperature
-        The first temperature, in units of the log score. By default it follows from the data.
+    ``sweeps`` counts the proposals per node over the whole cooling. The first ``temperature`` is in
+    units of the log score, and by default lets the walk lose an edge of typical gain.
     """
 
     name = "anneal"
+    patience: int = field(default=1, init=False)
     sweeps: int = 300
     temperature: float | None = None
 
@@ -89,6 +38,27 @@ class Annealing(Restarting):
         if self.temperature is not None:
             positive("temperature", self.temperature)
 
-    def find(self, problem: Problem, run: Run) -> tuple[Matrix, StoppedBy]:
-        strategy = _Cooling(problem, run.seed, 1, self.sweeps, self.temperature)
-        return self.walk(strategy, run)
+    def _plan(self, rounds: int) -> tuple[int, bool, float]:
+        last = REFIT if 0 < rounds < STAGES else REINSERT
+        return last, rounds > STAGES, rounds / (max(rounds, STAGES) + 2)
+
+    def _next_round(self, problem: Problem, walk: Walk) -> bool:
+        arrays, stage = walk.arrays, walk.arrays["rounds"][0]
+        record, edges = self.best(problem, arrays)
+        arrays.update(record=np.array(record), kept=edges)
+        if stage >= STAGES:
+            return super()._next_round(problem, walk)
+        if stage == 0:
+            gains = problem.gains.T[tuple(edges.T)]
+            typical = np.median(gains[gains > 0]) if (gains > 0).any() else 1.0
+            first = self.temperature or max(float(typical) / 4, 5.0)
+            arrays["temperatures"] = np.geomspace(first, LAST_TEMPERATURE, STAGES)
+        count = problem.size * self.sweeps // STAGES + 1
+        draw_kicks(problem, walk, count, 1, arrays["temperatures"][stage])
+        return True
+
+    def best(self, problem: Problem, arrays: Arrays) -> tuple[float, Edges]:
+        score, edges = super().best(problem, arrays)
+        if "record" in arrays and score <= arrays["record"] + problem.tolerance:
+            return float(arrays["record"]), arrays["kept"]
+        return score, edges

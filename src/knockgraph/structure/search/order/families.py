@@ -1,7 +1,7 @@
-"""The families of a search over orders: shortlists of parents, and a cache of their scores.
+"""The families of a search over orders: shortlists of parents, and a cache of their weights.
 
 Each node has a shortlist of up to 64 candidate parents, so a set of them is one integer with a
-bit per candidate. The cache remembers, for each family met, its score and which single changes
+bit per candidate. The cache remembers, for each family met, its weight and which single changes
 improve it. So asking for the best parents under another order seldom needs the score at all.
 """
 
@@ -9,18 +9,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from knockgraph._runtime.compiled import lean_kernel
 from knockgraph.structure.numerics import Floats, Indices, Integers, Records, wide
-from knockgraph.structure.scores.dispatch import State, family_score, score_additions
+from knockgraph.structure.scores.discrete.kernels import scramble
+from knockgraph.structure.search.objective import Weights, weigh, weigh_additions
 
 SHORTLIST = 64
 NEW_PER_SCAN = 3
+UNLISTED, FORBIDDEN = -1, -2
 
 NODE = np.dtype(
     [
-        ("value", "f8"),  # the family's score, prior included
+        ("value", "f8"),  # the family's weight
         ("parents", "i8"),
         ("before", "i8"),  # the candidates that come earlier in the order
         ("position", "i4"),
@@ -34,26 +37,22 @@ LIST = np.dtype(
         ("length", "i8"),
         ("evictions", "i8"),
         ("candidates", "i4", SHORTLIST),
-        ("log_odds", "f8", SHORTLIST),
     ]
 )
 FAMILY = np.dtype(
     [
-        ("owner", "i8"),  # the child and its shortlist's evictions, in one number; 0 if empty
-        ("parents", "i8"),
+        ("key", "u8"),  # a hash of the child, its parents and its shortlist's evictions
         ("value", "f8"),
         ("tried", "i8"),  # the candidates whose addition or removal has been scored
         ("better", "i8"),  # those of them that improve the family
     ]
 )
 
-_PROBES = 4
-
 
 class Ordering(NamedTuple):
     """An order of the nodes, each node's parents under it, and scratch space.
 
-    ``bits[a, b]`` holds b's place on a's shortlist and a's place on b's, or -1.
+    ``bits[a, b]`` holds b's place on a's shortlist and a's place on b's, or is negative.
     """
 
     order: Indices
@@ -63,6 +62,7 @@ class Ordering(NamedTuple):
     cache: Records
     indices: Indices
     values: Floats
+    weights: Weights
     max_parents: int
     tolerance: float
 
@@ -71,100 +71,66 @@ class Ordering(NamedTuple):
 def list_members(lists: Records, child: int, members: int, out: Indices) -> int:
     """Write out the candidates whose bits are set, and return how many there are."""
     count = 0
-    for bit in range(lists[child].length):
-        out[count] = lists[child].candidates[bit]
-        count += (members >> bit) & 1
+    while members:
+        out[count] = lists[child].candidates[trailing_zeros(members)]  # type: ignore[call-arg]
+        count, members = count + 1, members & (members - 1)
     return count
 
 
 @lean_kernel
-def _log_odds(lists: Records, child: int, parents: int) -> float:
-    total = 0.0
-    for bit in range(lists[child].length):
-        if (parents >> bit) & 1:
-            total += lists[child].log_odds[bit]
-    return total
-
-
-@lean_kernel
-def _find(cache: Records, lists: Records, child: int, parents: int) -> int:
+def _find(cache: Records, lists: Records, child: int, parents: int) -> np.uint64:
     """The slot of a family. If it is new to the cache, its value is NaN."""
-    owner = 1 + child + len(lists) * lists[child].evictions
-    mixed = (parents ^ (parents >> 31)) * 0x2545F4914F6CDD1D + owner * 0x1B03738712FAD5C9
-    home = ((mixed ^ (mixed >> 29)) * 0x2545F4914F6CDD1D >> 32) & (len(cache) - 1)
-    slot = home
-    for probe in range(_PROBES):
-        entry = cache[home ^ probe]
-        if entry.owner == owner and entry.parents == parents:
-            return home ^ probe
-        if entry.owner == 0:
-            slot = home ^ probe
-            break
+    owner = scramble(np.uint64(child + len(lists) * lists[child].evictions))
+    key = scramble(owner + np.uint64(parents))
+    slot = key & np.uint64(len(cache) - 1)
     entry = cache[slot]
-    entry.owner, entry.parents, entry.value = owner, parents, math.nan
-    entry.tried = entry.better = 0
+    if entry.key != key:
+        entry.key, entry.value, entry.tried, entry.better = key, math.nan, 0, 0
     return slot
 
 
 @lean_kernel
-def _scored(state: State, at: Ordering, child: int, parents: int) -> int:
-    """The slot of a family, with its value."""
-    slot = _find(at.cache, at.lists, child, parents)
-    if math.isnan(at.cache[slot].value):
-        count = list_members(at.lists, child, parents, at.indices)
-        value = -math.inf
-        if count <= at.max_parents:
-            value = family_score(state, child, at.indices[:count])
-        at.cache[slot].value = value + _log_odds(at.lists, child, parents)
-    return slot
-
-
-@lean_kernel
-def _try_additions(
-    state: State, at: Ordering, child: int, parents: int, new: int, to_beat: float
-) -> int:
-    """Score each of ``new`` as a further parent; cache and return those that are worth having."""
+def _weigh(at: Ordering, child: int, parents: int) -> float:
     count = list_members(at.lists, child, parents, at.indices)
-    if count >= at.max_parents:
-        return 0
-    candidates = at.indices[SHORTLIST:]
+    return weigh(at.weights, child, at.indices[:count])
+
+
+@lean_kernel
+def _try_additions(at: Ordering, child: int, parents: int, new: int, to_beat: float) -> int:
+    """Weigh each of ``new`` as a further parent; cache and return those that are worth having."""
+    members = at.indices[: list_members(at.lists, child, parents, at.indices)]
+    candidates, better = at.indices[SHORTLIST:], 0
     candidates = candidates[: list_members(at.lists, child, new, candidates)]
-    score_additions(state, child, at.indices[:count], candidates, at.values[: len(candidates)])
-    odds, better = _log_odds(at.lists, child, parents), 0
-    for k in range(len(candidates)):
-        bit = at.bits[child, candidates[k], 0]
-        value = at.values[k] + odds + at.lists[child].log_odds[bit]
-        if value > to_beat:
-            better |= 1 << bit
-            entry = at.cache[_find(at.cache, at.lists, child, parents | 1 << bit)]
+    weigh_additions(at.weights, child, members, candidates, at.values)
+    for k, candidate in enumerate(candidates):
+        if at.values[k] > to_beat:
+            flag = 1 << at.bits[child, candidate, 0]
+            better |= flag
+            entry = at.cache[_find(at.cache, at.lists, child, parents | flag)]
             if math.isnan(entry.value):
-                entry.value = value
+                entry.value = at.values[k]
     return better
 
 
 @lean_kernel
-def _best_step(
-    state: State, at: Ordering, child: int, parents: int, free: int
-) -> tuple[int, float]:
+def _best_step(at: Ordering, child: int, parents: int, free: int) -> tuple[int, float]:
     """The best family within one addition or removal of a ``free`` candidate, and its value."""
-    entry = at.cache[_scored(state, at, child, parents)]
-    value, tried, better = entry.value, entry.tried, entry.better
-    untried = free & ~tried
-    if not (untried or better & free):
-        return parents, value
+    entry = at.cache[_find(at.cache, at.lists, child, parents)]
+    value = _weigh(at, child, parents) if math.isnan(entry.value) else entry.value
+    tried, better, untried = entry.tried, entry.better, free & ~entry.tried
     if untried & ~parents:
-        better |= _try_additions(
-            state, at, child, parents, untried & ~parents, value + at.tolerance
-        )
-    best, best_value = parents, value
-    for bit in range(at.lists[child].length):
-        if ((better & free | untried & parents) >> bit) & 1:
-            other = parents ^ 1 << bit
-            other_value = at.cache[_scored(state, at, child, other)].value
-            if other_value > value + at.tolerance:
-                better |= 1 << bit
-            if other_value > best_value + at.tolerance:
-                best, best_value = other, other_value
+        better |= _try_additions(at, child, parents, untried & ~parents, value + at.tolerance)
+    best, best_value, changes = parents, value, better & free | untried & parents
+    while changes:
+        flag = changes & -changes
+        changes ^= flag
+        other = at.cache[_find(at.cache, at.lists, child, parents ^ flag)]
+        if math.isnan(other.value):
+            other.value = _weigh(at, child, parents ^ flag)
+        if other.value > value + at.tolerance:
+            better |= flag
+        if other.value > best_value + at.tolerance:
+            best, best_value = parents ^ flag, other.value
     entry = at.cache[_find(at.cache, at.lists, child, parents)]
     entry.value, entry.tried, entry.better = value, tried | untried, better
     return best, best_value
@@ -179,17 +145,21 @@ def _is_full(at: Ordering, parents: int) -> bool:
 
 
 @lean_kernel
-def settle(state: State, at: Ordering, child: int, parents: int, free: int) -> tuple[int, float]:
+def settle(at: Ordering, child: int, parents: int, free: int) -> tuple[int, float]:
     """Add or remove ``free`` candidates while that helps; give the parents and their value."""
     while True:
-        best, best_value = _best_step(state, at, child, parents, free)
-        if best == parents and _is_full(at, parents):
-            # A newcomer has to take another's place.
-            for bit in range(at.lists[child].length):
-                if ((parents & free) >> bit) & 1:
-                    other, value = _best_step(state, at, child, parents ^ 1 << bit, free & ~parents)
-                    if value > best_value + at.tolerance:
-                        best, best_value = other, value
+        entry = at.cache[_find(at.cache, at.lists, child, parents)]
+        best, best_value = parents, entry.value
+        if free & (entry.better | ~entry.tried) or math.isnan(best_value):
+            best, best_value = _best_step(at, child, parents, free)
+        # In a full family, a newcomer has to take another's place.
+        leaving = parents & free if best == parents and _is_full(at, parents) else 0
+        while leaving:
+            flag = leaving & -leaving
+            leaving ^= flag
+            other, value = _best_step(at, child, parents ^ flag, free & ~parents)
+            if value > best_value + at.tolerance:
+                best, best_value = other, value
         if best == parents:
             return parents, best_value
         parents = best
@@ -207,23 +177,21 @@ def assign(at: Ordering, child: int, parents: int, value: float, before: int) ->
 
 
 @lean_kernel
-def offer(at: Ordering, log_odds: Floats, child: int, candidate: int) -> None:
+def _offer(at: Ordering, child: int, candidate: int) -> None:
     """Put a node on a shortlist. From a full one, non-parents are evicted in rotation."""
-    if at.bits[child, candidate, 0] >= 0 or log_odds[candidate, child] == -math.inf:
-        return
     own, node = at.lists[child], at.nodes[child]
+    if at.bits[child, candidate, 0] != UNLISTED or node.parents == -1:
+        return
     bit = own.length
     if bit < SHORTLIST:
         own.length += 1
-    elif node.parents == -1:
-        return
     else:
         own.evictions += 1
         while (node.parents >> own.evictions % SHORTLIST) & 1:
             own.evictions += 1
         bit = own.evictions % SHORTLIST
-        at.bits[child, own.candidates[bit], 0] = at.bits[own.candidates[bit], child, 1] = -1
-    own.candidates[bit], own.log_odds[bit] = candidate, log_odds[candidate, child]
+        at.bits[child, own.candidates[bit], 0] = at.bits[own.candidates[bit], child, 1] = UNLISTED
+    own.candidates[bit] = candidate
     at.bits[child, candidate, 0] = at.bits[candidate, child, 1] = bit
     node.before &= ~(1 << bit)
     node.before |= (at.nodes[candidate].position < node.position) << bit
@@ -231,40 +199,32 @@ def offer(at: Ordering, log_odds: Floats, child: int, candidate: int) -> None:
 
 
 @lean_kernel
-def scan(state: State, at: Ordering, log_odds: Floats, ranked: Indices, child: int) -> None:
+def scan(at: Ordering, child: int) -> None:
     """Try every other node as a further parent or, in a full family, in each parent's place."""
     own, parents = at.lists[child], at.nodes[child].parents
     own.scanned = parents
     if not _is_full(at, parents):
-        _shortlist_best(state, at, log_odds, ranked, child, parents)
+        _shortlist_best(at, child, parents)
         return
     for bit in range(own.length):
         if ((parents & ~own.required) >> bit) & 1:
-            _shortlist_best(state, at, log_odds, ranked, child, parents ^ 1 << bit)
+            _shortlist_best(at, child, parents ^ 1 << bit)
 
 
 @lean_kernel
-def _shortlist_best(
-    state: State, at: Ordering, log_odds: Floats, ranked: Indices, child: int, parents: int
-) -> None:
+def _shortlist_best(at: Ordering, child: int, parents: int) -> None:
     """Shortlist the nodes that improve the family most when added to ``parents``.
 
-    A few are taken from those earlier in the order, and a few from those later.
+    A few are taken from those later in the order, and a few from those earlier.
     """
-    node = at.nodes[child]
-    count = list_members(at.lists, child, parents, at.indices)
-    candidates, size = at.indices[SHORTLIST:], 0
-    for other in ranked:
+    node, candidates, size, kept = at.nodes[child], at.indices[SHORTLIST:], 0, 0
+    members = at.indices[: list_members(at.lists, child, parents, at.indices)]
+    for other in range(len(at.nodes)):
         candidates[size] = other
-        size += at.bits[child, other, 0] < 0 and log_odds[other, child] > -math.inf
-    if size == 0:
-        return
-    score_additions(state, child, at.indices[:count], candidates[:size], at.values[:size])
-    without_prior = node.value - _log_odds(at.lists, child, parents)
-    kept = 0
+        size += at.bits[child, other, 0] == UNLISTED
+    weigh_additions(at.weights, child, members, candidates[:size], at.values)
     for k in range(size):
-        candidates[kept] = candidates[k]
-        at.values[kept] = at.values[k] + log_odds[candidates[k], child] - without_prior
+        candidates[kept], at.values[kept] = candidates[k], at.values[k] - node.value
         kept += at.values[kept] > 0
     for turn in range(2 * NEW_PER_SCAN):
         best, best_gain = -1, 0.0
@@ -274,32 +234,33 @@ def _shortlist_best(
                 best, best_gain = k, at.values[k]
         if best >= 0:
             at.values[best] = 0
-            offer(at, log_odds, child, wide(candidates[best]))
-            offer(at, log_odds, wide(candidates[best]), child)
+            _offer(at, child, wide(candidates[best]))
+            _offer(at, wide(candidates[best]), child)
 
 
 @lean_kernel
-def prepare_reversals(at: Ordering, log_odds: Floats, child: int) -> None:
+def prepare_reversals(at: Ordering, child: int) -> None:
     """Shortlist the parents that the ends of each edge into ``child`` need to reverse it."""
     parents, grandparents = at.indices, at.indices[SHORTLIST:]
     count = list_members(at.lists, child, at.nodes[child].parents, parents)
     for k in range(count):
         parent = wide(parents[k])
-        offer(at, log_odds, parent, child)
+        _offer(at, parent, child)
         for other in parents[:count]:
-            offer(at, log_odds, parent, wide(other))
+            _offer(at, parent, wide(other))
         for g in range(list_members(at.lists, parent, at.nodes[parent].parents, grandparents)):
-            offer(at, log_odds, child, wide(grandparents[g]))
+            _offer(at, child, wide(grandparents[g]))
 
 
 @lean_kernel
-def start_lists(at: Ordering, log_odds: Floats, pairs: Integers, required: int) -> None:
-    """Shortlist each (child, candidate). The first ``required`` of them become parents."""
-    for k in range(len(pairs)):
-        child, candidate = pairs[k, 0], pairs[k, 1]
-        offer(at, log_odds, child, candidate)
-        if k < required:
-            at.lists[child].required |= 1 << at.bits[child, candidate, 0]
-            at.nodes[child].parents = at.lists[child].required
-        else:
-            offer(at, log_odds, candidate, child)
+def start_lists(at: Ordering, required: Indices, children: Integers, candidates: Integers) -> None:
+    """Give the nodes their required parents; shortlist each child and candidate for each other."""
+    for k in range(len(required)):
+        parent, child = wide(required[k, 0]), wide(required[k, 1])
+        at.bits[child, parent, 0] = UNLISTED
+        _offer(at, child, parent)
+        at.nodes[child].parents |= 1 << at.bits[child, parent, 0]
+        at.lists[child].required = at.nodes[child].parents
+    for k in range(len(children)):
+        _offer(at, children[k], candidates[k])
+        _offer(at, candidates[k], children[k])

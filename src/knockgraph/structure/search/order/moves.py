@@ -3,8 +3,7 @@
 import math
 
 from knockgraph._runtime.compiled import lean_kernel
-from knockgraph.structure.numerics import Floats, Indices, Records, wide
-from knockgraph.structure.scores.dispatch import State
+from knockgraph.structure.numerics import Floats, Integers, Records, wide
 from knockgraph.structure.search.order.families import (
     SHORTLIST,
     Ordering,
@@ -15,7 +14,8 @@ from knockgraph.structure.search.order.families import (
     settle,
 )
 
-SCAN, PREPARE_REVERSALS, REFIT, REINSERT, KICK = range(5)
+KICK, SCAN, PREPARE_REVERSALS, REFIT, REINSERT = range(5)
+"""The tasks of a round, in their order."""
 
 DRAWS_PER_CHANGE = 3
 MOST_SETBACKS = 2
@@ -29,16 +29,16 @@ _WITHOUT_REORDERING = 0.2
 
 
 @lean_kernel
-def _refit(state: State, at: Ordering, child: int, parents: int, before: int) -> tuple[int, float]:
+def _refit(at: Ordering, child: int, parents: int, before: int) -> tuple[int, float]:
     """The best family near ``parents`` when the candidates ``before`` come earlier."""
     required = at.lists[child].required
     if required & ~before:
         return parents, -math.inf
-    return settle(state, at, child, parents & before, before & ~required)
+    return settle(at, child, parents & before, before & ~required)
 
 
 @lean_kernel
-def _slide(state: State, at: Ordering, moved: int, stop: int, limit: int) -> tuple[int, float]:
+def _slide(at: Ordering, moved: int, stop: int, limit: int) -> tuple[int, float]:
     """Swap a node with its neighbour again and again, towards the position ``stop``.
 
     Returns the best position on the way and what it gains. The trial changes nothing, and ends
@@ -59,12 +59,12 @@ def _slide(state: State, at: Ordering, moved: int, stop: int, limit: int) -> tup
         change = -value
         if own_bit >= 0:
             before ^= 1 << own_bit
-            parents, value = _refit(state, at, moved, parents, before)
+            parents, value = _refit(at, moved, parents, before)
         change += value
         if other_bit >= 0:
             other = at.nodes[passed]
             other_before = other.before ^ 1 << other_bit
-            other_parents, other_value = _refit(state, at, passed, other.parents, other_before)
+            other_parents, other_value = _refit(at, passed, other.parents, other_before)
             change += other_value - other.value
             if commit:
                 assign(at, passed, other_parents, other_value, other_before)
@@ -81,14 +81,14 @@ def _slide(state: State, at: Ordering, moved: int, stop: int, limit: int) -> tup
 
 
 @lean_kernel
-def _reinsert(state: State, at: Ordering, moved: int, limit: int) -> bool:
+def _reinsert(at: Ordering, moved: int, limit: int) -> bool:
     """Move a node to the best position for it, and say whether that is a new one."""
     # Two trials and the move share one call, so that it is compiled in once.
     best, best_gain = -1, 0.0
     for attempt in range(3):
         stop = (0, len(at.order) - 1, best)[attempt]
         if stop >= 0:
-            position, gain = _slide(state, at, moved, stop, limit if attempt < 2 else 0)
+            position, gain = _slide(at, moved, stop, limit if attempt < 2 else 0)
             if gain > best_gain + at.tolerance:
                 best, best_gain = position, gain
     at.nodes[moved].dirty = 0
@@ -128,10 +128,11 @@ def _earlier(at: Ordering, child: int) -> int:
 
 
 @lean_kernel
-def _kick(state: State, at: Ordering, child: int, draw: Floats) -> int:
+def _disturb(at: Ordering, child: int, draw: Floats) -> int:
     """Add, drop or reverse the edge between a node and a random candidate, which is returned."""
     node, own = at.nodes[child], at.lists[child]
-    among = node.parents if node.parents and draw[0] < _ON_A_PARENT else ~node.parents
+    listed = -1 if own.length == SHORTLIST else (1 << own.length) - 1
+    among = node.parents if node.parents and draw[0] < _ON_A_PARENT else listed & ~node.parents
     count = list_members(at.lists, child, among & ~own.required, at.indices)
     if count == 0:
         return child
@@ -140,8 +141,8 @@ def _kick(state: State, at: Ordering, child: int, draw: Floats) -> int:
     if first < last and (draw[2] < _WITHOUT_REORDERING or among != node.parents):
         flipped = 1 << at.bits[child, other, 0]
         free = node.before & ~own.required
-        parents, _ = settle(state, at, child, node.parents ^ flipped, free & ~flipped)
-        parents, value = settle(state, at, child, parents, free)
+        parents, _ = settle(at, child, node.parents ^ flipped, free & ~flipped)
+        parents, value = settle(at, child, parents, free)
         assign(at, child, parents, value, node.before)
         return other
     first, last = min(first, last), max(first, last)
@@ -150,7 +151,7 @@ def _kick(state: State, at: Ordering, child: int, draw: Floats) -> int:
         member = wide(at.order[position])
         before = _earlier(at, member)
         if before != at.nodes[member].before:
-            parents, value = _refit(state, at, member, at.nodes[member].parents, before)
+            parents, value = _refit(at, member, at.nodes[member].parents, before)
             assign(at, member, parents, value, before)
     return other
 
@@ -164,48 +165,72 @@ def _change(nodes: Records, saved: Records) -> float:
 
 
 @lean_kernel
-def kick(
-    state: State, at: Ordering, ranked: Indices, saved: Records, draws: Floats, limit: int
-) -> None:
-    """Make a chain of random changes for each row of ``draws``, and keep or undo it.
+def _kick(at: Ordering, saved: Records, draws: Floats, repair: bool) -> None:
+    """Make a chain of random changes, and keep or undo it.
 
-    A row holds a uniform number that picks the first node, a few more for each change, and lastly
-    the least gain in score to accept.
-    With a ``limit`` on setbacks above 0, the disturbed nodes first find their best positions.
+    ``draws`` holds a uniform number that picks the first node, a few more for each change, and
+    lastly the least gain to accept. With ``repair``, the disturbed nodes first find their best
+    positions; as kicks are many, each slides only as far as its first setback.
     """
-    for row in range(len(draws)):
+    for k in range(len(saved)):
+        saved[k] = at.nodes[k]
+    node = wide(at.order[int(draws[0] * len(saved))])
+    for start in range(1, len(draws) - 1, DRAWS_PER_CHANGE):
+        if start == 1 or _change(at.nodes, saved) > -math.inf:
+            node = _disturb(at, node, draws[start:])
+    moving = repair and _change(at.nodes, saved) > -math.inf
+    while moving:
+        moving = False
+        for moved in range(len(saved)):
+            if at.nodes[moved].dirty:
+                moving |= _reinsert(at, moved, wide(1))
+    if not _change(at.nodes, saved) > draws[-1] - at.tolerance:
         for k in range(len(saved)):
-            saved[k] = at.nodes[k]
-        node = wide(at.order[int(draws[row, 0] * len(saved))])
-        for start in range(1, draws.shape[1] - 1, DRAWS_PER_CHANGE):
-            if _change(at.nodes, saved) > -math.inf:
-                node = _kick(state, at, node, draws[row, start:])
-        moving = limit > 0 and _change(at.nodes, saved) > -math.inf
-        while moving:
-            moving = False
-            for moved in ranked:
-                if at.nodes[moved].dirty:
-                    moving |= _reinsert(state, at, wide(moved), limit)
-        if not _change(at.nodes, saved) > draws[row, -1] - at.tolerance:
-            for k in range(len(saved)):
-                at.nodes[k] = saved[k]
-                at.order[saved[k].position] = k
+            at.nodes[k] = saved[k]
+            at.order[saved[k].position] = k
 
 
 @lean_kernel
-def visit(
-    state: State, at: Ordering, log_odds: Floats, ranked: Indices, task: int, nodes: Indices
-) -> None:
-    """Do one of the tasks other than KICK to each of these nodes that needs it."""
-    for k in range(len(nodes)):
-        child = wide(nodes[k])
-        node = at.nodes[child]
-        if task == SCAN and at.lists[child].scanned != node.parents:
-            scan(state, at, log_odds, ranked, child)
+def _next_task(at: Ordering, task: int) -> int:
+    """Reinsertions and scans are repeated while any node needs one. KICK starts the next round."""
+    if task < REINSERT:
+        return task + 1
+    dirty = unscanned = False
+    for k in range(len(at.nodes)):
+        dirty |= at.nodes[k].dirty != 0
+        unscanned |= at.lists[k].scanned != at.nodes[k].parents
+    return REINSERT if dirty else SCAN if unscanned else KICK
+
+
+@lean_kernel
+def advance(
+    at: Ordering, saved: Records, place: Integers, draws: Floats, last: int, repair: bool, work: int
+) -> bool:
+    """Go on with a round for up to ``work`` kicks or nodes, and say whether it has ended.
+
+    ``place`` holds the task, and the row of ``draws`` or the node that it has reached. The round
+    leaves out the tasks after ``last``.
+    """
+    while work:
+        task, k = place[0], place[1]
+        place[1] += 1
+        if k == (len(draws) if task == KICK else len(at.nodes)):
+            place[0], place[1] = _next_task(at, task), 0
+            if place[0] == KICK or place[0] > last:
+                return True
+            continue
+        if task == KICK:
+            _kick(at, saved, draws[k], repair)
+        elif task == SCAN and at.lists[k].scanned != at.nodes[k].parents:
+            scan(at, k)
         elif task == PREPARE_REVERSALS:
-            prepare_reversals(at, log_odds, child)
+            prepare_reversals(at, k)
         elif task == REFIT:
-            parents, value = _refit(state, at, child, node.parents, node.before)
-            assign(at, child, parents, value, node.before)
-        elif task == REINSERT and node.dirty:
-            _reinsert(state, at, child, wide(MOST_SETBACKS))
+            parents, value = _refit(at, k, at.nodes[k].parents, at.nodes[k].before)
+            assign(at, k, parents, value, at.nodes[k].before)
+        elif task == REINSERT and at.nodes[k].dirty:
+            _reinsert(at, k, wide(MOST_SETBACKS))
+        else:
+            continue
+        work -= 1
+    return False
