@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -70,6 +71,22 @@ def test_a_fit_of_the_first_format_loses_its_samples_only_when_saved_again(tmp_p
     fit.save(tmp_path / "again.json")
     again = kg.load(tmp_path / "again.json")
     assert len(fit.residuals) == again.n_samples == 40 and again.residuals.empty
+
+
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_every_edge_of_a_released_fit_keeps_all_its_fields(folder):
+    path = Path(__file__).parents[1] / folder / "pathway.json"
+    saved = json.loads(path.read_bytes())["fit"]["connections"]
+    for fields, edge in zip(saved, kg.load(path).connections, strict=True):
+        assert {name: getattr(edge, name) for name in fields} == fields
+
+
+def test_a_saved_fit_keeps_what_fixed_the_direction_of_a_learned_edge(liver, tmp_path):
+    edges = {"source": ["Lbp", "Jun.1"], "target": ["Jun.1", "Apoc4"], "probability": 0.9}
+    graph = pd.DataFrame(edges).assign(in_network=True, direction=["experiment", "collider"])
+    kg.fit_pathway(liver, graph, model="proper").save(tmp_path / "fit.json")
+    fixed_by = [edge.fixed_by for edge in kg.load(tmp_path / "fit.json").connections]
+    assert fixed_by == ["experiment", "collider", ""]
 
 
 def test_new_samples_are_scaled_as_the_old_ones_were(liver):
