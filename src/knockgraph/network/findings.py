@@ -12,13 +12,13 @@ from knockgraph._runtime.wording import about, count, paragraph, series, wrapped
 from knockgraph.effects.significance import FDR
 from knockgraph.network.fitting.edges import SURE
 from knockgraph.network.fitting.validation import overall_errors
-from knockgraph.network.result import Learned
+from knockgraph.network.result import Learned, chances
 
 CLEAR_GAIN = 0.05
 """An error within this share of the best simple guess's counts as the same."""
 NOTABLE_RATE = 0.05
 MOST_IN_A_PANEL = 200
-"""Up to so many columns may be proteins or sensors, unless they are counts or have guides."""
+"""More columns than this are called genes. Fewer may be proteins or sensors."""
 WHY = re.compile(r"The (screen|DAG) model was fitted")
 MODELS = {
     "screen": "which learns from the perturbations' effects alone",
@@ -56,14 +56,9 @@ def summary(network: Learned) -> str:
     return "\n\n".join(wrapped(text.replace("→", "->")) for text in findings(network))
 
 
-def _chances(reported: pd.DataFrame) -> pd.Series:
-    """Of each edge being true. One of unknown direction is true if either way holds."""
-    return reported["adjacency"].where(reported["direction"] == "unknown", reported["probability"])
-
-
 def false_edges(reported: pd.DataFrame) -> float:
-    """The expected number."""
-    return float((1 - _chances(reported)).sum())
+    """The expected number of false edges."""
+    return float((1 - chances(reported)).sum())
 
 
 def gain_in_self_check(validation: pd.DataFrame) -> float:
@@ -117,7 +112,7 @@ def _edges(network: Learned) -> str:
     )
     if reported.empty:
         return f"No edge is more likely than not. {meaning}"
-    undirected, likely = reported["direction"] == "unknown", (_chances(reported) >= SURE).sum()
+    undirected, likely = reported["direction"] == "unknown", (chances(reported) >= SURE).sum()
     size = f"The network has {count(len(reported), 'edge')}"
     if network.posterior.method == "bootstrap":
         size += f", and {likely:,} of them came up in {SURE:.0%} or more of resampled data sets."

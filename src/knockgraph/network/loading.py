@@ -1,6 +1,5 @@
 """`load`: from a saved file back to a network. Whatever a later step relies on is checked here."""
 
-from itertools import chain
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.files import FilePath
 from knockgraph._runtime.running import quiet_numpy
 from knockgraph.data import dataset
+from knockgraph.data.groupings import membership
 from knockgraph.effects.table import Effects
 from knockgraph.io import network_json, saved_fit
 from knockgraph.io.network_json import Array, Count, Counts, Fields, Linear, Mixed, require, unpack
@@ -77,7 +77,7 @@ def parse(content: bytes, source: str) -> Network | PathwayFit:
 
 
 def _network(saved: Fields, within: tuple[str, ...] = ()) -> Network:
-    """A context's network lies ``within`` one that has these nodes."""
+    """For a context's network, ``within`` has the nodes of the network that holds it."""
     upgrading.add_missing_fields(saved)
     nodes = saved.get("nodes", network_json.Nodes)
     contexts = saved.get("contexts", dict[str, Raw], {})
@@ -268,16 +268,14 @@ def _families(saved: Fields, model: CausalModel) -> FamilyModel:
     require(graphs.min() >= 0 and graphs.max() < len(families), "a family is missing")
     states = np.array([f.counts.shape[1] if isinstance(f, TableFamily) else 0 for f in families])
     require((states[graphs] == sizes[:count]).all(), "a family does not suit its variable")
-    _require_acyclic(families, graphs, len(sizes))
+    _require_acyclic(families, graphs)
     reported = tuple(families[k] for k in reported)
     return FamilyModel(*_common(model), families[: choice.max() + 1], choice, reported, signs)
 
 
-def _require_acyclic(families: tuple[Family, ...], graphs: NDArray[np.integer], size: int) -> None:
-    parents, count = [parents_of(family) for family in families], graphs.shape[1]
-    ends = np.cumsum([0, *map(len, parents)])
-    entries = np.ones(ends[-1]), np.fromiter(chain(*parents), int), ends
-    has_parent = sparse.csr_array(entries, (len(families), size))[:, :count]
+def _require_acyclic(families: tuple[Family, ...], graphs: NDArray[np.integer]) -> None:
+    count = graphs.shape[1]
+    has_parent = membership(list(map(parents_of, families)), range(count))[:, :count]
     for graph in (has_parent[choice] for choice in graphs):
         pieces = connected_components(graph, connection="strong", return_labels=False)
         require(pieces == count and not graph.diagonal().any(), "a graph has a cycle")

@@ -207,19 +207,9 @@ class Learned:
     @property
     def graph(self) -> Graph:
         """The reported graph. An edge's weight is the size of its effect."""
-        edges = (
-            Edge(
-                row.source,
-                row.target,
-                weight=abs(row.effect),
-                sign=-1 if row.effect < 0 else 1,
-                directed=row.direction != "unknown",
-                probability=row.adjacency if row.direction == "unknown" else row.probability,
-                fixed_by="" if row.direction == "unknown" else row.direction,
-            )
-            for row in self.reported.itertuples()
-        )
-        return Graph(self.nodes, tuple(edges))
+        directed = self.reported["direction"] != "unknown"
+        table = self.reported.assign(directed=directed, chance=chances(self.reported))
+        return Graph(self.nodes, graph_edges(table))
 
     @cached_property
     def screen_responses(self) -> ScreenResponses:
@@ -227,3 +217,24 @@ class Learned:
         if not isinstance(self.model, ScreenModel):
             raise InputError("This needs the default model, learned from continuous experiments.")
         return ScreenResponses(self.model, self.experiments)
+
+
+def chances(reported: pd.DataFrame) -> pd.Series:
+    """Each edge's probability. One of unknown direction is true if either way holds."""
+    return reported["adjacency"].where(reported["direction"] == "unknown", reported["probability"])
+
+
+def graph_edges(table: pd.DataFrame) -> tuple[Edge, ...]:
+    """From rows of ``edges`` that also have the columns ``directed`` and ``chance``."""
+    return tuple(
+        Edge(
+            row.source,
+            row.target,
+            weight=abs(row.effect),
+            sign=-1 if row.effect < 0 else 1,
+            directed=row.directed,
+            probability=row.chance,
+            fixed_by="" if row.direction == "unknown" else row.direction,
+        )
+        for row in table.itertuples()
+    )

@@ -11,12 +11,12 @@ from knockgraph.io.network_json import Array, Fields, Nodes, Table, pack, pack_a
 from knockgraph.network.fitting.structure import doses_of, reported_slopes
 from knockgraph.network.model.causal_model import FamilyModel
 from knockgraph.network.network import Network
-from knockgraph.network.queries.shifts import Shifts
+from knockgraph.network.queries.shifts import ShiftPlanner
 from knockgraph.structure.screen.observed import observe
 
 
 def add_missing_fields(saved: Fields) -> None:
-    """So that the file reads as one of today's. Some are placeholders until it is `completed`."""
+    """Add the current format's fields. Some are placeholders, which `completed` fills in."""
     version = saved.get("version", int)
     if version == 1:
         _from_format_1(saved)
@@ -83,7 +83,7 @@ def completed(network: Network) -> Network:
         observed = observe(effects, causes=model.causes) if effects.conditions else None
         evidence = replace(evidence, graph=reported_slopes(model), doses=doses_of(observed, size))
         # Format 1 took values as linear, unless its experiments showed logarithms.
-        linear = Shifts(network).look_linear() is not False
+        linear = ShiftPlanner(network).look_linear() is not False
         model = replace(model, scale=replace(model.scale, values="linear" if linear else "unknown"))
 
     edges = network.edges

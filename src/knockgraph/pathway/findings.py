@@ -104,10 +104,15 @@ def _ways(fit: FitRecord, genes: Sequence[GeneEffect]) -> str:
     return f"{outcome} goes {', and '.join(ways)}"
 
 
+def titles(ranking: pd.DataFrame) -> pd.Series:
+    """What to call each pathway of a ranking: the title that its file gives, or else its name."""
+    return ranking["title"].where(ranking["title"] != "", ranking.index)
+
+
 def ranking_findings(response: str, table: pd.DataFrame) -> list[str]:
     """How many pathways pass each test, and which of them come first."""
     fitted = table[table["problem"] == ""]
-    names = fitted["title"].where(fitted["title"] != "", fitted.index)
+    names = titles(fitted)
     related, outstanding = (
         list(names[fitted[column] <= LEVEL]) for column in ("association_q_value", "q_value")
     )

@@ -20,7 +20,7 @@ from knockgraph.io.identifiers import GeneIds
 from knockgraph.pathway.inputs.samples import Data
 from knockgraph.pathway.model.families import FAMILIES
 from knockgraph.pathway.prediction import predict
-from knockgraph.pathway.summary import summarise
+from knockgraph.pathway.summary import summarise_fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,7 @@ _NAMING_GENES = (
 )
 
 
-def table_of(kind: type, rows: Iterable[Any]) -> pd.DataFrame:
+def _table(kind: type, rows: Iterable[Any]) -> pd.DataFrame:
     """A row per record, with the columns of its kind even if there is none."""
     types = get_type_hints(kind)
     table = pd.DataFrame(map(astuple, rows), columns=list(types))
@@ -62,18 +62,18 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
     @property
     def genes(self) -> pd.DataFrame:
         """A row per measured gene: the effect of one standard deviation, with a 95% interval."""
-        return table_of(saved_fit.GeneEffect, self.gene_effects).set_index("gene")[ESTIMATE]
+        return _table(saved_fit.GeneEffect, self.gene_effects).set_index("gene")[ESTIMATE]
 
     @property
     def edges(self) -> pd.DataFrame:
         """A row per edge whose interaction is in the model."""
-        return table_of(saved_fit.EdgeEffect, self.edge_effects)[["source", "target", *ESTIMATE]]
+        return _table(saved_fit.EdgeEffect, self.edge_effects)[["source", "target", *ESTIMATE]]
 
     @property
     def fixed(self) -> pd.DataFrame:
         """The intercept and the covariates, in their own units. A redundant one is empty."""
         terms = ["intercept", *(term for covariate in self.covariates for term in covariate.terms)]
-        table = table_of(saved_fit.Effect, self.fixed_effects).set_axis(terms).rename_axis("term")
+        table = _table(saved_fit.Effect, self.fixed_effects).set_axis(terms).rename_axis("term")
         return table.where(table["se"] > 0)
 
     @property
@@ -102,12 +102,12 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
     @property
     def residuals(self) -> pd.DataFrame:
         """A row per sample. If the model holds, ``residual`` is about standard normal."""
-        return table_of(saved_fit.Sample, self.samples).set_index("sample")
+        return _table(saved_fit.Sample, self.samples).set_index("sample")
 
     @property
     def tests(self) -> pd.DataFrame:
         """Whether it is related to the response, its wiring helps, and it stands out."""
-        return table_of(saved_fit.Significance, self.significance).set_index("test")
+        return _table(saved_fit.Significance, self.significance).set_index("test")
 
     @property
     def loss(self) -> str:
@@ -117,17 +117,17 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
     @property
     def cross_validation(self) -> pd.DataFrame:
         """The held-out loss of this model, of ridge, of the lasso and of the covariates alone."""
-        return table_of(saved_fit.HeldOut, self.held_out).set_index("method")
+        return _table(saved_fit.HeldOut, self.held_out).set_index("method")
 
     @property
     def diagnostics(self) -> pd.DataFrame:
         """R-hat and the effective sample size of all that the sampler drew."""
-        return table_of(saved_fit.Convergence, self.convergence).set_index("parameter")
+        return _table(saved_fit.Convergence, self.convergence).set_index("parameter")
 
     @property
     def edge_weights(self) -> pd.DataFrame:
         """The prior and the posterior of the factor on each edge's weight."""
-        return table_of(saved_fit.EdgeWeight, self.weight_factors)
+        return _table(saved_fit.EdgeWeight, self.weight_factors)
 
     @property
     def selected_genes(self) -> pd.DataFrame:
@@ -193,7 +193,7 @@ class PathwayFit(saved_fit.FitRecord, frozen=True):
 
     def summary(self) -> str:
         """The fit as text, laid out like lme4's summary."""
-        return summarise(shown := self.by_symbol(), shown.tables())
+        return summarise_fit(shown := self.by_symbol(), shown.tables())
 
     def save(self, path: FilePath) -> None:
         """Write the fit as JSON for `knockgraph.load`, without any sample's name or outcome."""

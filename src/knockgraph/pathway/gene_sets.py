@@ -13,12 +13,12 @@ from scipy import sparse
 
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.files import FilePath
+from knockgraph.data.groupings import membership
 from knockgraph.effects.significance import Array
 from knockgraph.io import genome
 from knockgraph.io.gmt import read_gmt
 from knockgraph.io.identifiers import match_genes
 from knockgraph.io.tables.cells import as_text
-from knockgraph.pathway.inference.set_shifts import membership
 
 SetSource: TypeAlias = FilePath | Mapping[str, Iterable[str]] | pd.DataFrame
 Sets: TypeAlias = dict[str, list[str]]
@@ -105,8 +105,7 @@ def match_gene_sets(sets: Sets | None, genes: Sequence[str]) -> tuple[GeneSets, 
     pairs = [(name, gene) for name, gene in pairs if name in listed]
     ends = [listed[name] for name, _ in pairs], index.get_indexer([gene for _, gene in pairs])
     same_gene = sparse.csr_array((np.ones(len(pairs)), ends), (len(listed), len(index)))
-    as_listed = membership([list(map(listed.__getitem__, s)) for s in sets.values()], len(listed))
-    members = (as_listed @ same_gene).sign()
+    members = (membership(list(sets.values()), listed) @ same_gene).sign()
     return GeneSets(np.array(list(sets), dtype=object), index, members), notes
 
 

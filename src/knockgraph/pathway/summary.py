@@ -8,14 +8,14 @@ import pandas as pd
 from knockgraph._runtime.errors import listing
 from knockgraph._runtime.wording import wrapped
 from knockgraph.io.saved_fit import FitRecord, Selection
-from knockgraph.pathway.findings import WORDING, fit_findings, ranking_findings
+from knockgraph.pathway.findings import WORDING, fit_findings, ranking_findings, titles
 from knockgraph.pathway.model.families import FAMILIES
 
 MOST_ROWS = 12
 HEADINGS = {"effect": "Estimate", "se": "Std. Error", "lower": "2.5 %", "upper": "97.5 %"}
 
 
-def summarise(fit: FitRecord, tables: dict[str, pd.DataFrame]) -> str:
+def summarise_fit(fit: FitRecord, tables: dict[str, pd.DataFrame]) -> str:
     """``tables`` are those of the fit that have rows."""
     return _joined(
         *([wrapped(text)] for text in fit_findings(fit)),
@@ -41,8 +41,7 @@ def summarise_ranking(response: str, table: pd.DataFrame, notes: Iterable[str]) 
     columns |= {"association_p_value": "related p", "association_q_value": "q"}
     columns |= {"variance_explained": "explained"}
     numbers = fitted[list(columns)].clip(lower=0).set_axis(list(columns.values()), axis="columns")
-    names = fitted["title"].where(fitted["title"] != "", fitted.index)
-    numbers.index = [name if len(name) <= 28 else f"{name[:25]}..." for name in names]
+    numbers.index = [name if len(name) <= 28 else f"{name[:25]}..." for name in titles(fitted)]
     rows = numbers.to_string(float_format="{:.2g}".format, na_rep="-").splitlines()
     paragraphs = ([wrapped(text)] for text in ranking_findings(response, table))
     return _joined(*paragraphs, _first(rows, 1 + 2 * MOST_ROWS), _bullets("Notes", notes))

@@ -10,7 +10,7 @@ from knockgraph._runtime.wording import p_equals
 from knockgraph.graph.drawing.looks import Record, graph_record, rounded
 from knockgraph.io.saved_fit import Significance
 from knockgraph.pathway import PathwayFit, PathwayRanking
-from knockgraph.pathway.findings import WORDING, fit_findings, passed, ranking_findings
+from knockgraph.pathway.findings import WORDING, fit_findings, passed, ranking_findings, titles
 from knockgraph.report.charts import Axis
 from knockgraph.report.page import Answer, render
 from knockgraph.report.pathway_methods import SELECTIONS, pathway_methods, ranking_methods
@@ -51,8 +51,7 @@ def pathway_page(fit: PathwayFit, title: str | None) -> str:
 
 def ranking_page(ranking: PathwayRanking, title: str | None) -> str:
     """The whole report of a ranking. Each row opens its pathway in the drawing."""
-    table = ranking.table.reset_index()
-    table["label"] = table["title"].where(table["title"] != "", table["pathway"])
+    table = ranking.table.assign(label=titles(ranking.table)).reset_index()
     fitted = table["pathway"].isin(list(ranking.fits))
     ranked = table[fitted].reset_index(drop=True)
     fits = [ranking.fits[name].by_symbol() for name in ranked["pathway"].head(MOST_PATHWAYS)]

@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 from scipy import special
 
-from knockgraph.pathway.inference.set_shifts import _quantile_among_drawn, membership, set_shifts
+from knockgraph.data.groupings import membership
+from knockgraph.pathway.inference.set_shifts import _quantile_among_drawn, set_shifts
 
 
 @pytest.mark.parametrize("size", [5, 20, 100])
@@ -26,7 +27,7 @@ def test_the_shift_is_a_two_sample_statistic_without_the_missing_genes():
     scores = np.random.default_rng(0).normal(0, 2, (1, 200))
     scores[0, [0, 100]] = np.nan
     own, others = scores[0, 1:10], np.delete(scores[0, 10:], 90)
-    shifts = set_shifts(scores, membership([range(10)], 200))
+    shifts = set_shifts(scores, membership([range(10)], range(200)))
     assert shifts.genes.item() == 9
     assert shifts.shift.item() == approx((own.mean() - others.mean()) / (1 / 9 + 1 / 189) ** 0.5)
     assert shifts.spread.item() == approx(others.var(ddof=1))

@@ -17,7 +17,7 @@ from knockgraph.structure.numerics import Floats, Integers
 from knockgraph.structure.screen.constants import DEVIATION, RESPONSE
 
 _ODDS = 2.0 ** np.arange(-12, -1)
-"""What the odds may be that an edge differs. They are learned, and may also be zero."""
+"""The grid of prior odds that an edge differs. The posterior averages over them, and over zero."""
 
 _FEWEST_TO_RESCALE, _MOST_RESCALED = 3, 3.0
 _VAGUE = 100.0
@@ -70,7 +70,7 @@ def difference_table(shared: Learned, contexts: Mapping[str, Learned]) -> pd.Dat
 def _slopes(
     evidence: Evidence, source: Integers, target: Integers, unit: Floats, slab: float
 ) -> Floats:
-    """Two rows, in units: each edge's slope and its variance. ``target`` is sorted."""
+    """Each edge's standardised slope and its variance, as two rows. ``target`` is sorted."""
     found = np.zeros((2, len(source)))
     doses, padding = evidence.doses.tocsc(), [(0, 0), (0, len(unit) - len(evidence.control_sd))]
     change, se = (np.pad(table, padding) / unit for table in evidence.effects.recentred())

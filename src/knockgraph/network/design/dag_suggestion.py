@@ -26,7 +26,7 @@ _USUAL_SHIFT = 2.0
 _USUAL_ROWS, _LEAST_NOISE = 100, 0.1
 _GOLDEN = (5**0.5 - 1) / 2
 _REPEAT_WEIGHT = 0.5
-"""A gene that was perturbed has had its chance to show, so a repeat is expected to add less."""
+"""Repeating a perturbation is expected to add this share of what a first one would."""
 
 
 def dag_suggestions(

@@ -18,7 +18,7 @@ from knockgraph.structure.numerics import Floats, Integers
 
 _BASES: dict[Any, float] = LOG_BASES
 _SLIGHT = 0.5
-"""In units: a response this small counts for little, however well it points."""
+"""A response whose length is below this, in units, gets a low similarity whatever its angle."""
 
 
 class Goal(NamedTuple):
@@ -52,7 +52,7 @@ class Goal(NamedTuple):
         return along / np.sqrt((square + _SLIGHT**2) * (self.wanted @ self.wanted))
 
     def figures(self, along: Floats, square: Floats) -> tuple[Any, Floats, Any]:
-        """The distance, similarity and share. A mere pattern has only the second."""
+        """The distance, similarity and share. A goal of directions alone has only a similarity."""
         sized = self.distance(along, square), self.share(along)
         distance, share = sized if self.sized else (np.nan, np.nan)
         return distance, self.similarity(along, square), share

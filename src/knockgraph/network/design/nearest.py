@@ -35,20 +35,21 @@ COLUMNS = {
 MOST_RANKED = 1000
 
 _SPARE = 20
-"""So many more singles, and pairs, are predicted in full than are asked for."""
+"""How many singles, and pairs, are predicted in full beyond the number asked for."""
 
 _LEADERS = 100
-"""A pair has one of so many singles: the nearest, or those that go furthest the wanted way."""
+"""A pair must include one of this many nearest singles, or of those that achieve most."""
 
-_WORTH_A_PARTNER = 0.1
-"""An untried pair must beat its better single by this share of what that leaves or, if less, of
-what the best of all singles reaches."""
+_LEAST_GAIN_OF_PAIR = 0.1
+"""An untried pair's loss must be below its better single's by this share: of that single's loss
+or, if it is smaller, of what the best of all singles gains over doing nothing."""
 
 _NO_NEARER = 0.99
+"""A loss above this is as bad as doing nothing, whose loss is 1."""
 
 
 class Candidate(NamedTuple):
-    """``row`` is that of the effects, if it was tried."""
+    """A perturbation to rank. If it was tried, ``row`` is its row in the table of effects."""
 
     label: str
     nodes: frozenset[int]
@@ -56,9 +57,9 @@ class Candidate(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """For all at once, roughly and in the goal's units: each one's ``change`` and its ``variance``.
+    """The candidates, each with a rough ``change`` and total ``variance`` in the goal's units.
 
-    ``predict`` gives in full, for one or two together: the changes, their variances and the basis.
+    ``predict`` takes one or two of them, and gives the full changes, variances and basis.
     """
 
     listed: list[Candidate]
@@ -121,7 +122,8 @@ def _in_dags(network: Learned, feasible: set[int], goal: Goal) -> Candidates:
     def predict(*together: Candidate) -> tuple[Floats, Floats, str]:
         labels = [each.label for each in together]
         table = prediction.predict(network, knockdown=labels).iloc[goal.genes]
-        sd = (table["upper"] - table["lower"]).to_numpy() / (2 * special.ndtri(0.95))
+        z = special.ndtri((1 + prediction.INTERVAL) / 2)
+        sd = (table["upper"] - table["lower"]).to_numpy() / (2 * z)
         return table["change"].to_numpy(), sd**2, "network"
 
     listed = [Candidate(network.nodes[node], frozenset([node])) for node in sorted(feasible)]
@@ -170,7 +172,7 @@ def _in_screen(screen: ScreenResponses, feasible: set[int], goal: Goal) -> Candi
 
 
 def _rank(candidates: Candidates, goal: Goal, count: int, pairs: bool) -> pd.DataFrame:
-    """A sketch of all singles, and of their sums, chooses those that are predicted in full."""
+    """Shortlist by the rough changes and their sums, then rank by the full predictions."""
     listed, change, variance, predict = candidates
     along = (change @ goal.wanted.astype(np.float32)).astype(float)
     square = np.einsum("ij,ij->i", change, change) + variance
@@ -191,9 +193,11 @@ def _rank(candidates: Candidates, goal: Goal, count: int, pairs: bool) -> pd.Dat
 
     if pairs and chosen:
         best = judge(*chosen[0])
-        hopeful = _best_pairs(listed, change, along, square, goal, count + _SPARE)
+        shortlist = _best_pairs(listed, change, along, square, goal, count + _SPARE)
         good = [
-            (a, b) for a, b in hopeful if _is_worth_it(judge(a, b), min(judge(a), judge(b)), best)
+            (a, b)
+            for a, b in shortlist
+            if _beats_its_singles(judge(a, b), min(judge(a), judge(b)), best)
         ]
         # There are so many more pairs than singles that they would fill the table.
         room = max((count + 1) // 2, count - len(chosen))
@@ -207,15 +211,15 @@ def _rank(candidates: Candidates, goal: Goal, count: int, pairs: bool) -> pd.Dat
     return table
 
 
-def _is_worth_it(pair: Any, single: Any, best: float) -> Any:
-    margin = _WORTH_A_PARTNER * np.minimum(single, 1 - min(best, _NO_NEARER))
+def _beats_its_singles(pair: Any, single: Any, best: float) -> Any:
+    margin = _LEAST_GAIN_OF_PAIR * np.minimum(single, 1 - min(best, _NO_NEARER))
     return pair < np.minimum(single, 1) - margin
 
 
 def _best_pairs(
     listed: list[Candidate], change: Singles, along: Floats, square: Floats, goal: Goal, count: int
 ) -> Iterator[tuple[Candidate, Candidate]]:
-    """Of those that were not tried, by the sum of their singles."""
+    """The untried pairs whose singles, added together, come nearest to the goal."""
     single = np.flatnonzero([len(each.nodes) == 1 for each in listed])
     alone = goal.loss(along, square)
     leaders = np.union1d(
@@ -226,7 +230,7 @@ def _best_pairs(
         along[leaders, None] + along[single], square[leaders, None] + square[single] + 2 * crossed
     )
     better = np.minimum.outer(alone[leaders], alone[single])
-    first, second = _is_worth_it(loss, better, alone.min()).nonzero()
+    first, second = _beats_its_singles(loss, better, alone.min()).nonzero()
     tried, seen = {each.nodes for each in listed}, set()
     for k in np.argsort(loss[first, second], kind="stable"):
         a, b = sorted((int(leaders[first[k]]), int(single[second[k]])))

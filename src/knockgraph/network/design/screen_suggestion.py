@@ -1,7 +1,7 @@
 """Suggestions for the screen model: the missing regulators, and repeats that would settle a doubt.
 
-Only a perturbed gene has edges. An unperturbed regulator gives itself away when other genes follow
-it through several experiments: each of those would become its child.
+Only a perturbed gene has edges. An unperturbed gene is a likely regulator if other genes follow its
+changes through several experiments: each of those would become its child.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from knockgraph.structure.numerics import Floats, Integers
 from knockgraph.structure.screen.constants import DEVIATION, RESPONSE
 
 _MOST_COMPARED = 1500
-"""Of the genes, and of the perturbations: those with most responses."""
+"""At most this many genes and perturbations are compared: those with most responses."""
 
 _AFTER_FAILURE = 0.5
 _REPEAT_WEIGHT = 0.25
@@ -40,7 +40,7 @@ def screen_suggestions(
     doubts = network.alternatives
     doubts = doubts.assign(node=pd.Index(nodes).get_indexer(doubts["source"]))
     left, place = list(feasible), dict(zip(genes.tolist(), range(len(genes)), strict=True))
-    unseen, why = _unseen_share(model, network.evidence)
+    unseen, why = _undiscovered_share(model, network.evidence)
     usual = len(model.graphs.edges) / model.graphs.count / max(tried.sum(), 1)
     while left:
         gain = np.bincount(doubts["node"], 1 - doubts["probability"], len(nodes)) * _REPEAT_WEIGHT
@@ -60,7 +60,7 @@ def screen_suggestions(
         yield nodes[best], float(gain[best]), bool(tried[best]), questions, reason
 
 
-def _unseen_share(model: ScreenModel, evidence: Evidence) -> tuple[Floats, list[str]]:
+def _undiscovered_share(model: ScreenModel, evidence: Evidence) -> tuple[Floats, list[str]]:
     """For each node: how much of a usual target's edges is still to be found, and why."""
     checks, se = evidence.perturbations, model.effects.se
     typical = np.concatenate([median(se.to_numpy()[k], axis=1) for k in row_chunks(se.shape)])

@@ -34,7 +34,7 @@ OFF_TARGET_COLUMNS = {"condition": str, "gene": str, "unexplained": float, "q_va
 FEEDBACK_COLUMNS = {"a": str, "b": str, "change_in_b": float, "change_in_a": float}
 
 MOST_LISTED = 50_000
-"""Of the off-target effects, and of the pairs in feedback: the clearest are kept."""
+"""At most this many off-target effects, or pairs in feedback, are kept: the clearest."""
 _ROWS_AT_ONCE = 256
 _WITHIN_CONTROLS = 1.5
 """A change below this many control SDs leaves most rows within the controls' range."""
@@ -86,12 +86,45 @@ class Evidence:
     @cached_property
     def off_targets(self) -> pd.DataFrame:
         """Responses that neither the gene's own parents nor the programs account for."""
-        return _off_targets(self)
+        effects, change, called = self.effects, self.effects.change.to_numpy(), self.q_value <= FDR
+        called[effects.own_entries] = False
+        parts = [np.empty((4, 0))]
+        for start in range(0, len(change), _ROWS_AT_ONCE):
+            chunk = slice(start, start + _ROWS_AT_ONCE)
+            inherited, variance = self.inflow(chunk)
+            left = change[chunk] - inherited
+            row, gene = found = np.nonzero(called[chunk] & (left * change[chunk] > 0))
+            variance = variance[found] + (DEVIATION * change[chunk][found]) ** 2
+            p = p_values(left[found] / np.sqrt(variance))
+            parts.append(np.array([row + chunk.start, gene, left[found], p]))
+        tests = np.hstack(parts)
+        row, gene, left, p = tests[:, np.argsort(tests[3], kind="stable")[:MOST_LISTED]]
+        # Benjamini and Hochberg's, with every entry of the table as a test.
+        q = np.minimum.accumulate((p * change.size / np.arange(1, len(p) + 1))[::-1])[::-1]
+        row, gene, left, q = (column[q <= FDR] for column in (row, gene, left, q))
+        names = effects.change.index[row.astype(int)], effects.change.columns[gene.astype(int)]
+        return table_of(list(zip(*names, left, q, strict=True)), OFF_TARGET_COLUMNS)
 
     @cached_property
     def feedback(self) -> pd.DataFrame:
-        """Pairs that each respond to the other's perturbation."""
-        return mutual_responses(self.effects)
+        """Pairs that each respond to the other's perturbation.
+
+        The false discovery rate is stricter than usual, since false calls would make false loops.
+        """
+        effects, change, q = self.effects, self.effects.change.to_numpy(), self.q_value
+        rows, targets = effects.own_entries
+        alone = np.array([len(effects.conditions[row].targets) == 1 for row in rows], dtype=bool)
+        rows, targets = rows[alone], targets[alone]
+        tried, place = np.unique(targets, return_inverse=True)
+        moved = np.zeros((len(tried), len(tried)), change.dtype)
+        for row, own in zip(rows.tolist(), place.tolist(), strict=True):
+            clear = np.where(q[row, tried] <= FDR / 50, change[row, tried], 0)
+            moved[own] = np.where(np.abs(clear) > np.abs(moved[own]), clear, moved[own])
+        a, b = np.nonzero(np.triu((moved != 0) & (moved.T != 0), 1))
+        kept = np.sort(np.argsort(-np.abs(moved[a, b] * moved[b, a]), kind="stable")[:MOST_LISTED])
+        a, b, genes = a[kept], b[kept], effects.change.columns[tried]
+        pairs = zip(genes[a], genes[b], moved[a, b], moved[b, a], strict=True)
+        return table_of(list(pairs), FEEDBACK_COLUMNS)
 
     @cached_property
     def _graphs(self) -> WeightedGraphs:
@@ -127,7 +160,8 @@ class Evidence:
     def inflow(self, rows: slice | NDArray) -> tuple[Floats, Floats]:
         """What each gene's parents and the programs give it in these rows, and its variance.
 
-        A target passes on its dose, which is more than its change where it acts unseen.
+        A target passes on its dose. That exceeds its measured change if, as after a frameshift,
+        it loses its function and keeps its level.
         """
         genes, doses, shared = len(self.control_sd), self.doses[rows].tocoo(), self.shared(rows)
         level, variance = np.zeros((2, *doses.shape))
@@ -197,47 +231,6 @@ def perturbation_checks(
     return table.join(pd.DataFrame([(ways or {}).get(key, {}) for key in keys]).add_prefix("p_"))
 
 
-def _off_targets(evidence: Evidence) -> pd.DataFrame:
-    effects = evidence.effects
-    change = effects.change.to_numpy()
-    called = effects.q_value.to_numpy() <= FDR
-    called[effects.own_entries] = False
-    parts = [np.empty((4, 0))]
-    for start in range(0, len(change), _ROWS_AT_ONCE):
-        chunk = slice(start, start + _ROWS_AT_ONCE)
-        inherited, variance = evidence.inflow(chunk)
-        left = change[chunk] - inherited
-        row, gene = found = np.nonzero(called[chunk] & (left * change[chunk] > 0))
-        variance = variance[found] + (DEVIATION * change[chunk][found]) ** 2
-        p = p_values(left[found] / np.sqrt(variance))
-        parts.append(np.array([row + chunk.start, gene, left[found], p]))
-    tests = np.hstack(parts)
-    row, gene, left, p = tests[:, np.argsort(tests[3], kind="stable")[:MOST_LISTED]]
-    # Benjamini and Hochberg's, with every entry of the table as a test.
-    q = np.minimum.accumulate((p * change.size / np.arange(1, len(p) + 1))[::-1])[::-1]
-    row, gene, left, q = (column[q <= FDR] for column in (row, gene, left, q))
-    names = effects.change.index[row.astype(int)], effects.change.columns[gene.astype(int)]
-    return table_of(list(zip(*names, left, q, strict=True)), OFF_TARGET_COLUMNS)
-
-
-def mutual_responses(effects: Effects) -> pd.DataFrame:
-    """Pairs that move each other, at a stricter FDR, since false calls would make false loops."""
-    change, q = effects.change.to_numpy(), effects.q_value.to_numpy()
-    rows, targets = effects.own_entries
-    alone = np.array([len(effects.conditions[row].targets) == 1 for row in rows], dtype=bool)
-    rows, targets = rows[alone], targets[alone]
-    tried, place = np.unique(targets, return_inverse=True)
-    moved = np.zeros((len(tried), len(tried)), change.dtype)
-    for row, own in zip(rows.tolist(), place.tolist(), strict=True):
-        clear = np.where(q[row, tried] <= FDR / 50, change[row, tried], 0)
-        moved[own] = np.where(np.abs(clear) > np.abs(moved[own]), clear, moved[own])
-    a, b = np.nonzero(np.triu((moved != 0) & (moved.T != 0), 1))
-    kept = np.sort(np.argsort(-np.abs(moved[a, b] * moved[b, a]), kind="stable")[:MOST_LISTED])
-    a, b, genes = a[kept], b[kept], effects.change.columns[tried]
-    pairs = zip(genes[a], genes[b], moved[a, b], moved[b, a], strict=True)
-    return table_of(list(pairs), FEEDBACK_COLUMNS)
-
-
 def table_of(rows: Sequence[tuple], kinds: Mapping[str, Any]) -> pd.DataFrame:
-    """With these columns and types, even if it has no row."""
+    """A table with these columns and types, even if it has no row."""
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError, did_you_mean
 from knockgraph._runtime.running import Run
-from knockgraph.network.model.families import Floats, Units, parents_of, slopes_of, state_values
+from knockgraph.network.model.families import Units, parents_of, slopes_of, state_values
 from knockgraph.network.model.scale import Scale
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import Family
 from knockgraph.structure.screen.graphs import DRAWN_EDGE, drawn_edges
 
@@ -36,7 +37,7 @@ class Intervention(NamedTuple):
         return np.full(shape, self.shift) if self.shifts is None else rng.choice(self.shifts, shape)
 
 
-class Responses(NamedTuple):
+class DagResponses(NamedTuple):
     """Changes in each variable's mean from ``control``, in the units of the fitted model.
 
     ``expected`` has a row per graph. ``draws`` vary the graph, its parameters and the shifts.
@@ -120,12 +121,12 @@ class FamilyModel(CausalModel):
 
     @cached_property
     def graphs(self) -> WeightedGraphs:
-        """With the mean of every slope. A path meets each family once, so effects are means too."""
+        """The graphs with mean slopes. A path meets each family once, so it has its mean effect."""
         return self._weighted(1, None)
 
     @cached_property
     def varied(self) -> WeightedGraphs:
-        """With draws of the slopes."""
+        """The graphs, each repeated with draws of its slopes."""
         repeats = -(-_DRAWS // len(self.choice))
         return self._weighted(repeats, self.new_rng().spawn(1)[0])
 

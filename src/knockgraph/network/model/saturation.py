@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knockgraph.network.model.families import Floats
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.screen.constants import DEVIATION, RESPONSE
 
 _MOST_OF_CEILING = 0.9

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from knockgraph._runtime.errors import InputError, choose
 from knockgraph.data.dataset import LOG_BASES, Dataset
 from knockgraph.effects.table import Effects
-from knockgraph.network.model.families import Floats, state_values
+from knockgraph.network.model.families import state_values
+from knockgraph.structure.numerics import Floats
 
 Transform = Literal["none", "log", "log1p", "log2"]
 
@@ -103,7 +104,7 @@ class Scale:
 
     @property
     def place_in_range(self) -> Floats:
-        """Where each control mean lies in its range: a mark that names and units do not change."""
+        """Where each control mean lies in its range: a tie-break that ignores names and units."""
         span = self.highest - self.lowest
         return (self.control - self.lowest) / np.where(span > 0, span, 1)
 
@@ -123,7 +124,7 @@ def _undo(transform: Transform, values: Floats) -> Floats:
 
 
 def measure_scale(data: Dataset, given: Dataset) -> Scale:
-    """One pass over the prepared rows. With no controls, all rows stand in for them."""
+    """One pass over the prepared rows. With no controls, all rows count as controls."""
     continuous = np.array([states is None for states in data.states])
     values = {int(k): state_values(data.states[k]) for k in np.flatnonzero(~continuous)}
     is_control = ~np.array([bool(c.targets) for c in data.conditions])[data.condition_of_row]

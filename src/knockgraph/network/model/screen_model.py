@@ -13,15 +13,15 @@ from knockgraph.effects.shrinkage import control_error
 from knockgraph.effects.significance import row_chunks
 from knockgraph.effects.table import Effects
 from knockgraph.network.model.causal_model import CausalModel
-from knockgraph.network.model.families import Floats
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
 from knockgraph.structure.default_model import Model
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.screen.constants import RESPONSE
 
 _LARGE_FOLD = 100
 
 
-class Usual(NamedTuple):
+class MeanResponse(NamedTuple):
     """Each gene's mean response to perturbations of others, and the variance of that mean.
 
     ``spread`` is the variance of the responses about it, less noise.
@@ -43,8 +43,8 @@ class Usual(NamedTuple):
         return self.mean * own / (own + error + 1e-300)
 
 
-def usual_response(effects: Effects, rows: NDArray[np.bool_]) -> Usual:
-    """Over these rows."""
+def usual_response(effects: Effects, rows: NDArray[np.bool_]) -> MeanResponse:
+    """Each gene's mean response over these rows, leaving out those that target it."""
     change, se = effects.change.to_numpy(), effects.se.to_numpy()
     count, total, squares, noise = np.zeros((4, change.shape[1]))
     own_row, own_gene = effects.own_entries
@@ -60,7 +60,7 @@ def usual_response(effects: Effects, rows: NDArray[np.bool_]) -> Usual:
     # A gene that never moved still might, so its spread is at least a tenth of its noise.
     spread = np.maximum(squares - mean**2 - noise, noise / 10)
     shared = np.nan_to_num(effects.control_se.iloc[0].to_numpy(float)) ** 2
-    return Usual(mean, (noise + spread) / count.clip(1) + shared, spread)
+    return MeanResponse(mean, (noise + spread) / count.clip(1) + shared, spread)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +76,7 @@ class ScreenModel(CausalModel):
     doses
         [row of the effects, node]: how far each row moved its targets, where it clearly acted.
     unit
-        For each node, a change that counts as large as the others' do.
+        For each node, what its changes are divided by to be comparable with the others'.
     ceiling
         In those units, the change at which responses level off; infinite if none was seen.
     """
@@ -97,7 +97,7 @@ class ScreenModel(CausalModel):
 
     @cached_property
     def control_error(self) -> Floats:
-        """The part of every measured change that the controls' own error gives it."""
+        """For each gene, the sampling error of the controls' mean, which all its changes share."""
         change, se = self.effects.change.to_numpy(), self.effects.se.to_numpy()
         shared = self.effects.control_se.iloc[0].to_numpy()
         return control_error(change, se, shared)[0] if shared.any() else np.zeros(len(shared))
@@ -128,8 +128,8 @@ class ScreenModel(CausalModel):
         return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else -1.0
 
     @cached_property
-    def usual(self) -> Usual:
-        """Of the single perturbations in the screen's usual direction, shrunken."""
+    def usual(self) -> MeanResponse:
+        """The shrunken mean response to single perturbations in the screen's usual direction."""
         single = np.array([len(c.targets) == 1 for c in self.effects.conditions])
         rows = single & (self.doses.sum(axis=1) * self.usual_dose >= 0)
         usual = usual_response(self.effects, rows if rows.any() else ~rows)

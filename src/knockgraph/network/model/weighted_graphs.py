@@ -16,7 +16,7 @@ _UNDAMPED_VISITS = 10
 _TOLERANCE_PER_NODE = 1e-7
 """A step below this share of a node's limit, times the number of nodes, is not passed on."""
 _LOOSENING = 1.25
-"""What each step multiplies a node's tolerance by, so that even a restless loop comes to an end."""
+"""What each step multiplies a node's tolerance by, so that even an oscillating loop ends."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +64,7 @@ class WeightedGraphs:
         return first, self.edges[order]
 
     def some(self, count: int) -> "WeightedGraphs":
-        """At most so many, spread evenly."""
+        """At most ``count`` of the draws, evenly spaced."""
         count = min(count, self.count)
         edges = self.edges[self.edges["draw"] * count % self.count < count]
         edges["draw"] = edges["draw"] * count // self.count

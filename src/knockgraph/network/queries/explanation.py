@@ -10,13 +10,14 @@ from scipy.sparse.csgraph import shortest_path
 from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.options import whole
 from knockgraph.network.model.causal_model import FamilyModel, Intervention
-from knockgraph.network.model.families import Floats, parents_of
+from knockgraph.network.model.families import parents_of
 from knockgraph.network.model.screen_model import row_of
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
-from knockgraph.network.queries.prediction import check_interval, summarise
+from knockgraph.network.queries.prediction import INTERVAL, check_interval, summarise
 from knockgraph.network.responses.combinations import ScreenResponses
-from knockgraph.network.responses.simulation import worlds
+from knockgraph.network.responses.simulation import simulations
 from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.screen.constants import CLEAR
 
 Path = tuple[int, ...]
@@ -25,7 +26,7 @@ _BEAM, _LONGEST, _SPARE, _DRAWS = 500, 12, 4, 2000
 
 
 def explain(
-    network: Learned, source: str, target: str, *, paths: int = 5, interval: float = 0.9
+    network: Learned, source: str, target: str, *, paths: int = 5, interval: float = INTERVAL
 ) -> pd.DataFrame:
     """The effect of one unit of ``source`` on ``target``, in the units of ``edges``.
 
@@ -75,7 +76,8 @@ def _strongest_paths(graphs: WeightedGraphs, start: int, end: int, count: int) -
     """The indirect paths with the largest mean absolute effect. A beam search proposes them."""
     passed, own = graphs.mean(False, np.abs), graphs.mean(True, np.abs)
     steps = shortest_path(passed.T, unweighted=True, indices=end)
-    # To be in the same units, an unfinished path is multiplied by its shortest ways to the end.
+    # Unfinished paths end in different units. To compare them, each is multiplied by the effect
+    # that the shortest paths from its last node have on the end.
     ahead, reach = np.zeros(graphs.size), np.eye(1, graphs.size, end)[0]
     for _ in range(_LONGEST):
         ahead, reach = np.where(ahead, ahead, reach), passed @ reach
@@ -141,15 +143,18 @@ def _by_simulation(model: FamilyModel, routes: list[Path]) -> Floats:
     values = model.units.values[start]
     low, high = Intervention(keep=0), Intervention(keep=0, shift=1, state=len(values) - 1)
     effects = []
-    for world in worlds(model, [start, end], model.new_rng()):
-        before, after = world.under({start: low}), world.under({start: high})
+    for simulation in simulations(model, [start, end], model.new_rng()):
+        before, after = simulation.under({start: low}), simulation.under({start: high})
         means = [after[end].mean]
         for route in routes:
             steps = list(pairwise(route))
-            if all(b in world.families and a in parents_of(world.families[b]) for a, b in steps):
+            if all(
+                b in simulation.families and a in parents_of(simulation.families[b])
+                for a, b in steps
+            ):
                 column = after[start]
                 for parent, child in steps:
-                    column = world.column(child, before | {parent: column})
+                    column = simulation.column(child, before | {parent: column})
                 means.append(column.mean)
             else:
                 means.append(before[end].mean)

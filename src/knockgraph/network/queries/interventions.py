@@ -10,7 +10,7 @@ from knockgraph._runtime.errors import InputError, listing
 from knockgraph._runtime.options import one_or_many
 from knockgraph._runtime.wording import is_finite
 from knockgraph.network.model.causal_model import CausalModel, Intervention
-from knockgraph.network.queries.shifts import Explained, Shifts
+from knockgraph.network.queries.shifts import Explained, ShiftPlanner
 
 Genes = str | Iterable[str]
 Amounts = Genes | Mapping[str, float | None]
@@ -44,12 +44,14 @@ def wanted_by(model: CausalModel, **requests: Any) -> Wanted:
     return dict(sorted((wanted | removed).items()))
 
 
-def plan_interventions(wanted: Wanted, shifts: Shifts) -> tuple[dict[int, Intervention], list[str]]:
+def plan_interventions(
+    wanted: Wanted, planner: ShiftPlanner
+) -> tuple[dict[int, Intervention], list[str]]:
     """The intervention on each node, and a sentence on what was assumed for it."""
-    model, interventions, notes = shifts.model, {}, []
+    model, interventions, notes = planner.model, {}, []
     for node, (action, amount) in wanted.items():
         if node >= len(model.variables):
-            interventions[node], note = _on_cause(shifts, node, action, amount)
+            interventions[node], note = _on_cause(planner, node, action, amount)
         elif action == "give":
             raise InputError(
                 f"{model.nodes[node]!r} is measured. Use knockdown, overexpress or level."
@@ -57,7 +59,7 @@ def plan_interventions(wanted: Wanted, shifts: Shifts) -> tuple[dict[int, Interv
         elif model.states[node] is not None:
             interventions[node], note = _on_discrete(model, node, action, amount)
         else:
-            interventions[node], note = shifts.plan(node, action, amount)
+            interventions[node], note = planner.plan(node, action, amount)
         notes.append(f"{model.nodes[node]} {note}")
     return interventions, notes
 
@@ -87,10 +89,10 @@ def _checked(action: str, name: object, amount: Any, is_state: bool) -> Any:
     return float(amount)
 
 
-def _on_cause(shifts: Shifts, node: int, action: str, amount: Any) -> Explained:
-    name, doses = shifts.model.nodes[node], shifts.evidence.doses[:, [node]]
+def _on_cause(planner: ShiftPlanner, node: int, action: str, amount: Any) -> Explained:
+    name, doses = planner.model.nodes[node], planner.evidence.doses[:, [node]]
     against = doses.sum() * (1 if action == "overexpress" else -1) < 0
-    if against and action != "give" and name not in shifts.drugs:
+    if against and action != "give" and name not in planner.drugs:
         raise InputError(
             f"{name!r} was not measured, and was only tried in the other direction. The default "
             "model extrapolates to that; a named score cannot."

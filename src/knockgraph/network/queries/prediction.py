@@ -11,7 +11,6 @@ from knockgraph._runtime.errors import InputError
 from knockgraph._runtime.options import positive
 from knockgraph.effects.significance import FDR
 from knockgraph.network.model.causal_model import CausalModel, FamilyModel, Intervention
-from knockgraph.network.model.families import Floats
 from knockgraph.network.queries.interventions import (
     Amounts,
     Genes,
@@ -22,10 +21,14 @@ from knockgraph.network.queries.interventions import (
     wanted_by,
 )
 from knockgraph.network.queries.screen_prediction import predict_screen
-from knockgraph.network.queries.shifts import Shifts
+from knockgraph.network.queries.shifts import ShiftPlanner
 from knockgraph.network.responses.contraction import plan
 from knockgraph.network.responses.dags import respond
 from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats
+
+INTERVAL = 0.9
+"""The probability that an interval encloses, unless the user asks for another."""
 
 
 def predict(
@@ -38,7 +41,7 @@ def predict(
     level: Mapping[str, float | str] | None = None,
     shift: Mapping[str, float] | None = None,
     scale: str | None = None,
-    interval: float = 0.9,
+    interval: float = INTERVAL,
     context: str | None = None,
 ) -> pd.DataFrame:
     """The change in every variable's mean when all of these are done at once.
@@ -79,37 +82,35 @@ def predict(
     """
     check_interval(interval)
     network = network.in_context(context)
-    model, shifts, units = network.model, Shifts(network, scale), network.model.scale
+    model, planner, units = network.model, ShiftPlanner(network, scale), network.model.scale
     requests = {"knockout": knockout, "knockdown": knockdown, "overexpress": overexpress}
     wanted = wanted_by(model, **requests, give=give, level=level, shift=shift)
     if isinstance(model, FamilyModel):
-        interventions, notes = plan_interventions(wanted, shifts)
-        notes += _blind_spots(network, wanted)
-        control, expected, draws = respond(model, interventions, shifts.rng)
-        reached = np.mean(expected != 0, axis=0)
+        interventions, notes = plan_interventions(wanted, planner)
+        notes += _caveats(network, wanted)
+        control, expected, draws = respond(model, interventions, planner.rng)
+        reached, basis = np.mean(expected != 0, axis=0), "network"
         expected, draws = (units.own_change(control, each) for each in (expected, draws))
-        table = _table(model, control, summarise(expected, draws, interval), reached)
-        table.attrs |= {"basis": "network", "notes": notes}
-        return table
-    response, changes, notes = predict_screen(network.screen_responses, shifts, wanted, interval)
-    table = _table(model, units.control, units.own_change(units.control, changes), response.reached)
-    if units.transform == "log2":
-        table["log2_fold_change"] = np.where(units.on_scale, changes[0], np.nan)
-    table.attrs |= {"basis": response.basis, "notes": notes}
+        change, lower, upper = summarise(expected, draws, interval)
+    else:
+        screen = network.screen_responses
+        response, fitted, notes = predict_screen(screen, planner, wanted, interval)
+        control, reached, basis = units.control, response.reached, response.basis
+        change, lower, upper = units.own_change(control, fitted)
+
+    control = units.to_own(control)
+    # A gene that is removed reads 0, and not what rounding leaves of it.
+    predicted = np.where(np.abs(control + change) > 1e-12 * np.abs(control), control + change, 0)
+    columns = {"change": change, "lower": lower, "upper": upper, "control": control}
+    columns |= {"predicted": predicted, "downstream": reached[: len(change)]}
+    if basis != "network" and units.transform == "log2":
+        columns["log2_fold_change"] = np.where(units.on_scale, fitted[0], np.nan)
+    table = pd.DataFrame(columns, index=pd.Index(model.variables, name="variable"))
+    table.attrs |= {"basis": basis, "notes": notes}
     return table
 
 
-def _table(model: CausalModel, control: Floats, changes: Floats, reached: Floats) -> pd.DataFrame:
-    """``control`` is as fitted, and ``changes`` has the rows of `summarise` in the user's units."""
-    (change, lower, upper), control = changes, model.scale.to_own(control)
-    # A gene that is removed reads 0, and not what rounding leaves of it.
-    predicted = np.where(np.abs(control + change) > 1e-12 * np.abs(control), control + change, 0)
-    table = {"change": change, "lower": lower, "upper": upper, "control": control}
-    table |= {"predicted": predicted, "downstream": reached[: len(change)]}
-    return pd.DataFrame(table, index=pd.Index(model.variables, name="variable"))
-
-
-def _blind_spots(network: Learned, wanted: Wanted) -> Iterator[str]:
+def _caveats(network: Learned, wanted: Wanted) -> Iterator[str]:
     """Effects that may be missing altogether, which no interval can show."""
     changed, experiments = {network.nodes[node] for node in wanted}, network.experiments
     for a, b in experiments.feedback:
@@ -133,7 +134,7 @@ def query(
     *,
     given: Mapping[str, Any] | None = None,
     do: Mapping[str, Any] | None = None,
-    interval: float = 0.9,
+    interval: float = INTERVAL,
 ) -> pd.DataFrame:
     """The distribution of discrete variables: exact in each graph, averaged over graphs.
 

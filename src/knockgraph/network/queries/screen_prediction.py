@@ -7,13 +7,13 @@ from scipy import special
 
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.network.model.causal_model import Intervention
-from knockgraph.network.model.families import Floats
 from knockgraph.network.model.saturation import level_off
 from knockgraph.network.model.screen_model import ScreenModel
 from knockgraph.network.queries.interventions import Wanted
-from knockgraph.network.queries.shifts import Explained, Shifts
+from knockgraph.network.queries.shifts import Explained, ShiftPlanner
 from knockgraph.network.responses.combinations import ScreenResponses
 from knockgraph.network.responses.singles import SIGNS, Response
+from knockgraph.structure.numerics import Floats
 
 _BY_EDGES = " No experiment shows that, so its edges in the network predict it."
 _CANNOT_TELL = (
@@ -23,7 +23,7 @@ _CANNOT_TELL = (
 
 
 def predict_screen(
-    screen: ScreenResponses, shifts: Shifts, wanted: Wanted, interval: float
+    screen: ScreenResponses, planner: ShiftPlanner, wanted: Wanted, interval: float
 ) -> tuple[Response, Floats, list[str]]:
     """The response; its change, lower and upper bound as three rows; and what was assumed."""
     model, parts, notes = screen.model, {}, []
@@ -33,7 +33,7 @@ def predict_screen(
         notes.append(f"This combination was tried, as {labels}: here is what it did.")
     else:
         for node in wanted:
-            response, note = _single(screen, shifts, node, *wanted[node])
+            response, note = _single(screen, planner, node, *wanted[node])
             parts[node] = response
             notes.append(f"{model.nodes[node]} {note}")
         if len(parts) > 1:
@@ -41,7 +41,8 @@ def predict_screen(
             notes.append("This combination was not tried, so it is worked out from its singles.")
 
     if len(unstated) == len(wanted):
-        # An experiment as it is usually done is set against the controls as they were measured.
+        # Responses are recentred. A repeat would be compared with the measured controls, so the
+        # controls' own error is added back.
         error = np.pad(model.control_error, (0, len(model.causes)))
         error[[node for node, part in parts.items() if part.basis != "tried"]] = 0
         lowest = np.minimum(model.floor, response.change)
@@ -60,7 +61,7 @@ def _with_bounds(model: ScreenModel, response: Response, target: int, interval: 
     least = np.maximum(model.usual.error / model.graphs.count, (1e-6 * model.unit[:genes]) ** 2)
     margin = special.ndtri(tails[1]) * np.sqrt(response.variance[:genes] + least)
     lower, upper = change - margin, change + margin
-    if response.doses is not None:  # these are skewed
+    if response.doses is not None:  # an uncertain dose is skewed, so take its quantiles
         low, high = np.quantile(response.doses, tails)
         lower[target] = min(low, change[target] - math.sqrt(least[target]))
         upper[target] = max(high, change[target] + math.sqrt(least[target]))
@@ -72,7 +73,7 @@ def _labels(screen: ScreenResponses, rows: list[int]) -> str:
 
 
 def _single(
-    screen: ScreenResponses, shifts: Shifts, node: int, action: str, amount: float | None
+    screen: ScreenResponses, planner: ShiftPlanner, node: int, action: str, amount: float | None
 ) -> tuple[Response, str]:
     model, name = screen.model, screen.model.nodes[node]
     if amount is None and (rows := screen.tried({node: action})):
@@ -87,9 +88,9 @@ def _single(
     if action == "give" and (amount is not None or node < len(model.variables)):
         return _between_doses(screen, node, amount)
     if node < len(model.variables):
-        done, note = shifts.plan(node, action, amount)
+        done, note = planner.plan(node, action, amount)
     else:
-        done, note = _on_cause(screen, shifts, node, action, amount)
+        done, note = _on_cause(screen, planner, node, action, amount)
     variance = 0.0 if done.shifts is None else float(done.shifts.var())
     if rows := screen.nearest(node, done.shift):
         seen = screen.seen(rows)
@@ -132,7 +133,7 @@ def _between_doses(screen: ScreenResponses, node: int, dose: float | None) -> tu
 
 
 def _on_cause(
-    screen: ScreenResponses, shifts: Shifts, node: int, action: str, amount: float | None
+    screen: ScreenResponses, planner: ShiftPlanner, node: int, action: str, amount: float | None
 ) -> Explained:
     """An unmeasured gene is at −1 when it is knocked down as it was, and a drug at +1."""
     model, name = screen.model, screen.model.nodes[node]
@@ -146,7 +147,7 @@ def _on_cause(
         tried = float(np.sign(model.doses[:, [node]].sum())) or -1.0
         amount = tried if is_drug else SIGNS[action] or tried
     elif action not in ("level", "shift"):
-        base, measured = shifts.scale.log_base, model.doses[:, : len(model.variables)].data
+        base, measured = planner.scale.log_base, model.doses[:, : len(model.variables)].data
         if is_drug or not base or not len(measured):
             raise InputError(
                 f"{name!r} was not measured, so no share of it is known. Name it without an "

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
 from knockgraph.network.model.causal_model import FamilyModel, Intervention
-from knockgraph.network.model.families import Floats
 from knockgraph.network.result import Learned
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import LinearFamily
 
 DRAWS = 4000
@@ -24,7 +24,7 @@ _MOVED = ("strong", "partial", "moved", "hard", "soft")
 Explained = tuple[Intervention, str]
 
 
-class Shifts:
+class ShiftPlanner:
     """Finds how far a gene moves: from the scale or, where that does not say, the experiments."""
 
     def __init__(self, network: Learned, scale: str | None = None) -> None:
@@ -144,7 +144,7 @@ class Shifts:
     def _as_tried(self, gene: int, sign: int, hard: bool) -> tuple[Intervention, str, bool]:
         """The gene's own perturbation in that direction; else the others'; else its extreme value.
 
-        Also where that came from, and whether it need not have removed the whole gene.
+        Also returns words for that source, and whether the source may have been a partial loss.
         """
         scale, keep = self.scale, float(not hard)
         # On a known log scale, what leaves more than half of a gene is no knock-out.
@@ -159,7 +159,9 @@ class Shifts:
             return Intervention(keep, row["change"], shifts=draws), source, not row["hard"]
         if len(moves):
             sizes = _most_alike(moves, hard).set_index("gene")["change"].abs().groupby("gene").max()
-            mean, draws = self._borrow(gene, sizes.index.to_numpy(), sizes.to_numpy(), sign)
+            mean, draws = self._from_other_targets(
+                gene, sizes.index.to_numpy(), sizes.to_numpy(), sign
+            )
             source = f"how far {len(sizes):,} other target{'s' * (len(sizes) > 1)} moved"
             return Intervention(keep, mean, shifts=draws), source, not moves["hard"].any()
         if base:
@@ -172,7 +174,9 @@ class Shifts:
         source = f"its {word} value in the data"
         return Intervention(keep, shift, shifts=np.array([shift])), source, False
 
-    def _borrow(self, gene: int, others: NDArray, sizes: Floats, sign: int) -> tuple[float, Floats]:
+    def _from_other_targets(
+        self, gene: int, others: NDArray, sizes: Floats, sign: int
+    ) -> tuple[float, Floats]:
         """The shift of an untried perturbation, as one more draw from those that were tried.
 
         Sizes are compared in whichever unit makes them most alike, and are taken as log-normal.

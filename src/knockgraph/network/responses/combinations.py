@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from knockgraph.network.model.families import Floats
+from knockgraph.data.groupings import membership
 from knockgraph.network.model.saturation import saturated_sum
 from knockgraph.network.responses.singles import Response, SingleResponses
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.screen.constants import DEVIATION
 
 FEWEST_TO_LEARN_FROM = 8
@@ -18,7 +19,7 @@ _MOST_TO_LEARN_FROM = 500
 _STEPS = 40
 _SCALES = (-1.0, 2.0)
 """The bounds on the factor by which a single's response is scaled in a combination."""
-_RESEMBLANCES = (0.0, 2.0, 8.0)
+_RESPONSE_WEIGHTS = (0.0, 2.0, 8.0)
 _RIDGES = 2.0 ** np.arange(-2, 11)
 
 
@@ -27,15 +28,15 @@ class _Kernel(NamedTuple):
 
     targets: sparse.csr_array
     expected: Floats
-    resemblance: float
+    response_weight: float
     length: float
 
     def between(self, targets: sparse.csr_array, expected: Floats) -> Floats:
         near = np.exp(-_squared_distances(expected, self.expected) / self.length)
-        return 1 + (targets @ self.targets.T).toarray() + self.resemblance * near
+        return 1 + (targets @ self.targets.T).toarray() + self.response_weight * near
 
 
-class _Departures(NamedTuple):
+class _Interactions(NamedTuple):
     """A kernel ridge regression of the tried combinations' departures from their expectation.
 
     The departure is ``slopes`` times the features, plus the ``kernel`` times ``weights``.
@@ -57,16 +58,19 @@ class ScreenResponses(SingleResponses):
     _seen: dict[int, Response] = field(default_factory=dict)
 
     def combine(self, parts: Mapping[int, Response]) -> Response:
-        """From each target's own response."""
+        """The response to several targets together, from each one's own response."""
         expected = self._expected(parts)
-        model, learned = self.model, self._departures
+        model, learned = self.model, self._interactions
         genes = len(model.variables)
         if learned is None or not all(map(self.alone, parts)):
             return expected
         # What was learned holds at the doses that were tried, and fades with a smaller one.
         ratios = [p.dose / dose for n, p in parts.items() if (dose := self.as_tried(n).dose)]
         share = max(min([1, *ratios]), 0)
-        features, targets = self._features(parts, expected), self._targets([frozenset(parts)])
+        features, targets = (
+            self._features(parts, expected),
+            membership([parts], range(len(model.nodes))),
+        )
         alike = learned.kernel.between(targets, features[:1])[0]
         departure = (learned.slopes @ features + alike @ learned.weights) * model.unit[:genes]
         departure[[node for node in parts if node < genes]] = 0
@@ -78,7 +82,7 @@ class ScreenResponses(SingleResponses):
     def _expected(self, parts: Mapping[int, Response]) -> Response:
         """Scale the singles so that each target ends at its own level, add them, and saturate.
 
-        So what lies below a knocked-out gene that is itself below another is not counted twice.
+        Where one knocked-out gene regulates another, this counts the second one's targets once.
         """
         model, nodes = self.model, list(parts)
         changes, variances, reached = np.stack([part[:3] for part in parts.values()], axis=1)
@@ -111,12 +115,6 @@ class ScreenResponses(SingleResponses):
         features[:, [node for node in parts if node < genes]] = 0
         return features / self.model.unit[:genes]
 
-    def _targets(self, combinations: list[frozenset[int]]) -> sparse.csr_array:
-        nodes = [node for each in combinations for node in each]
-        ends = np.cumsum([0, *map(len, combinations)])
-        shape = len(combinations), len(self.model.nodes)
-        return sparse.csr_array((np.ones(len(nodes)), nodes, ends), shape)
-
     def _recentred(self, rows: list[int]) -> Floats:
         return self.model.effects.change.to_numpy()[rows] - self.model.control_error
 
@@ -145,7 +143,7 @@ class ScreenResponses(SingleResponses):
         return self._seen[node]
 
     @cached_property
-    def _departures(self) -> _Departures | None:
+    def _interactions(self) -> _Interactions | None:
         """None if too few were tried, or if leave-one-out cross-validation shows no gain."""
         if len(self._tried) < FEWEST_TO_LEARN_FROM:
             return None
@@ -158,8 +156,8 @@ class ScreenResponses(SingleResponses):
                 node = model.nodes.index(target.name)
                 parts[node] = self.as_tried(node)._replace(keep=float(target.kind != "hard"))
             features.append(self._features(parts, self._expected(parts)))
-        unit, targets = model.unit[:genes], self._targets([nodes for nodes, _ in self._tried])
-        seen = self._recentred(rows)
+        targets = membership([nodes for nodes, _ in self._tried], range(len(model.nodes)))
+        unit, seen = model.unit[:genes], self._recentred(rows)
         usable = np.isfinite(seen) & (targets[:, :genes].toarray() == 0)
         expected = np.array([each[0] for each in features])
         x = np.stack(features, axis=1) * usable
@@ -169,9 +167,11 @@ class ScreenResponses(SingleResponses):
         products = (both @ both.T).reshape(len(x) + 1, len(rows), len(x) + 1, len(rows))
         length = float(np.median(_squared_distances(expected, expected))) or 1.0
 
-        def left_out(resemblance: float, ridge: float) -> tuple[float, Floats, _Kernel, np.ndarray]:
-            kernel = _Kernel(targets, expected, resemblance, length)
-            inverse = np.linalg.inv(kernels[resemblance] + ridge * np.eye(len(rows)))
+        def left_out(
+            response_weight: float, ridge: float
+        ) -> tuple[float, Floats, _Kernel, np.ndarray]:
+            kernel = _Kernel(targets, expected, response_weight, length)
+            inverse = np.linalg.inv(kernels[response_weight] + ridge * np.eye(len(rows)))
             miss = inverse / inverse.diagonal()[:, None]
             gram = np.einsum("aibj,ij->ab", products, miss.T @ miss)
             slopes = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-6)[0]
@@ -179,9 +179,9 @@ class ScreenResponses(SingleResponses):
 
         kernels = {
             share: _Kernel(targets, expected, share, length).between(targets, expected)
-            for share in _RESEMBLANCES
+            for share in _RESPONSE_WEIGHTS
         }
-        fits = (left_out(share, ridge) for share in _RESEMBLANCES for ridge in _RIDGES)
+        fits = (left_out(share, ridge) for share in _RESPONSE_WEIGHTS for ridge in _RIDGES)
         error, slopes, kernel, inverse = min(fits, key=lambda fit: fit[0])
         if error >= (y**2).sum() * (1 - 2 * len(slopes) / y.size):
             return None
@@ -190,4 +190,4 @@ class ScreenResponses(SingleResponses):
         variance = np.mean(left**2, axis=0) * unit**2
         if model.effects.sd.notna().any(axis=None):
             variance -= np.mean(np.nan_to_num(model.effects.se.to_numpy()[rows]) ** 2, axis=0)
-        return _Departures(slopes, kernel, weights, variance)
+        return _Interactions(slopes, kernel, weights, variance)

@@ -8,8 +8,9 @@ import numpy as np
 import opt_einsum
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.network.model.causal_model import FamilyModel, Intervention, Responses
-from knockgraph.network.model.families import Floats, dense_counts, draw_rows
+from knockgraph.network.model.causal_model import DagResponses, FamilyModel, Intervention
+from knockgraph.network.model.families import dense_counts, draw_rows
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import TableFamily
 
 DRAWS = 400
@@ -112,7 +113,7 @@ def plan(
 
 def respond_exactly(
     model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
-) -> Responses:
+) -> DagResponses:
     """Raises `TooWide` before it starts if that would take too long."""
     (graphs, variables), units = model.choice.shape, model.units
     repeats = math.ceil(DRAWS / graphs)
@@ -125,4 +126,4 @@ def respond_exactly(
         if not contraction.nodes.isdisjoint(interventions):
             expected[users, variable] = perturbed[0] - control[0]
             draws[users, :, variable] = (perturbed - control)[1:].reshape(-1, repeats)
-    return Responses(before.mean(axis=0), expected, draws.reshape(-1, variables))
+    return DagResponses(before.mean(axis=0), expected, draws.reshape(-1, variables))

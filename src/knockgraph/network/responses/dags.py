@@ -5,14 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from knockgraph.network.model.causal_model import FamilyModel, Intervention, Responses
+from knockgraph.network.model.causal_model import DagResponses, FamilyModel, Intervention
 from knockgraph.network.responses.contraction import TooWide, respond_exactly
 from knockgraph.network.responses.simulation import respond_by_simulation
 
 
 def respond(
     model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
-) -> Responses:
+) -> DagResponses:
     """In closed form for regressions, exactly for tables, and otherwise by simulation."""
     if not model.scale.continuous.all():
         if not model.scale.continuous.any():
@@ -24,4 +24,4 @@ def respond(
     means = {node: done.shift for node, done in interventions.items()}
     drawn = {node: done.draw((model.varied.count,), rng) for node, done in interventions.items()}
     changes = model.graphs.propagate(means, keep, floor), model.varied.propagate(drawn, keep, floor)
-    return Responses(model.scale.control, *(change[:, :genes] for change in changes))
+    return DagResponses(model.scale.control, *(change[:, :genes] for change in changes))

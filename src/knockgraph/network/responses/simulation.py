@@ -7,22 +7,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph.network.model.causal_model import FamilyModel, Intervention, Responses
-from knockgraph.network.model.families import Floats, Slopes, Units, draw_rows, parents_of
+from knockgraph.network.model.causal_model import DagResponses, FamilyModel, Intervention
+from knockgraph.network.model.families import Slopes, Units, draw_rows, parents_of
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.scores.families import Family, LinearFamily, MixedFamily, TableFamily
 
-WORLDS = 200
+SIMULATIONS = 200
 CELLS = 4000
 
 
-class Column(NamedTuple):
+class SimulatedNode(NamedTuple):
     """A node in every simulated cell (a state, or a mean given the states), and its mean."""
 
     cells: NDArray[np.floating | np.integer]
     mean: float
 
 
-class World:
+class Simulation:
     """One graph, one draw of its parameters, and cells whose noise is the same in every scenario.
 
     So a difference between two scenarios is the intervention's doing, and zero where it has none.
@@ -39,7 +40,7 @@ class World:
             if isinstance(family, TableFamily):
                 self._noise[node] = (rng.permutation(CELLS) + rng.random()) / CELLS
         causes = {p for family in families.values() for p in parents_of(family)} - families.keys()
-        self.control = dict.fromkeys(causes, Column(np.zeros(CELLS, dtype=np.intp), 0.0))
+        self.control = dict.fromkeys(causes, SimulatedNode(np.zeros(CELLS, dtype=np.intp), 0.0))
         for node in families:
             self.control[node] = self.column(node, self.control)
 
@@ -63,8 +64,8 @@ class World:
         return np.append(level, slopes)
 
     def column(
-        self, node: int, columns: Mapping[int, Column], done: Intervention | None = None
-    ) -> Column:
+        self, node: int, columns: Mapping[int, SimulatedNode], done: Intervention | None = None
+    ) -> SimulatedNode:
         """A variable given its parents' columns."""
         family, table = self.families[node], self._tables[node]
         if isinstance(family, TableFamily):
@@ -75,7 +76,7 @@ class World:
             states = np.zeros(CELLS, dtype=np.intp)
             for bound in table.cumsum(axis=1).T[:-1]:
                 states += self._noise[node] >= bound[rows]
-            return Column(states, (table @ self._units.values[node])[rows].mean())
+            return SimulatedNode(states, (table @ self._units.values[node])[rows].mean())
         rows = np.zeros(CELLS, dtype=np.intp)
         if isinstance(family, MixedFamily):
             rows = self._rows(family.discrete_parents, family.configurations, columns)
@@ -86,10 +87,10 @@ class World:
         if done is not None:
             centre = self._units.control[node]
             cells = centre + done.keep * (cells - centre) + done.draw((), self._rng)
-        return Column(cells, cells.mean())
+        return SimulatedNode(cells, cells.mean())
 
     def _rows(
-        self, parents: Sequence[int], seen: NDArray[np.int32], columns: Mapping[int, Column]
+        self, parents: Sequence[int], seen: NDArray[np.int32], columns: Mapping[int, SimulatedNode]
     ) -> NDArray[np.intp]:
         """For each cell, which of the seen configurations its parents are in, or else the last."""
         # Renumbering after each parent keeps the codes small, however many parents there are.
@@ -105,11 +106,11 @@ class World:
         row[of_seen] = np.arange(len(seen))
         return row[of_cell]
 
-    def under(self, interventions: Mapping[int, Intervention]) -> dict[int, Column]:
+    def under(self, interventions: Mapping[int, Intervention]) -> dict[int, SimulatedNode]:
         """Every column, with those that the interventions reach computed again."""
         columns, changed = dict(self.control), set(interventions)
         for cause in interventions.keys() - self.families.keys():
-            columns[cause] = Column(
+            columns[cause] = SimulatedNode(
                 np.full(CELLS, interventions[cause].state), interventions[cause].state
             )
         for node, family in self.families.items():
@@ -119,25 +120,27 @@ class World:
         return columns
 
 
-def worlds(model: FamilyModel, nodes: Sequence[int], rng: np.random.Generator) -> Iterator[World]:
-    """Worlds that hold these nodes, as many from each graph."""
+def simulations(
+    model: FamilyModel, nodes: Sequence[int], rng: np.random.Generator
+) -> Iterator[Simulation]:
+    """Of these nodes and their ancestors, with the same number from each graph."""
     for graph in range(len(model.choice)):
         families = model.upstream(graph, nodes)
-        for _ in range(math.ceil(WORLDS / len(model.choice))):
-            yield World(families, model.units, rng)
+        for _ in range(math.ceil(SIMULATIONS / len(model.choice))):
+            yield Simulation(families, model.units, rng)
 
 
 def respond_by_simulation(
     model: FamilyModel, interventions: Mapping[int, Intervention], rng: np.random.Generator
-) -> Responses:
+) -> DagResponses:
     reached = sorted(model.downstream(interventions))
     control = model.scale.control.copy()
     before, after = [], []
-    for world in worlds(model, reached, rng):
-        changed = world.under(interventions)
-        before.append([world.control[node].mean for node in reached])
+    for simulation in simulations(model, reached, rng):
+        changed = simulation.under(interventions)
+        before.append([simulation.control[node].mean for node in reached])
         after.append([changed[node].mean for node in reached])
     control[reached] = np.mean(before, axis=0)
     draws = np.zeros((len(before), len(control)))
     draws[:, reached] = np.subtract(after, before)
-    return Responses(control, draws, draws)
+    return DagResponses(control, draws, draws)

@@ -9,10 +9,10 @@ import numpy as np
 
 from knockgraph.data.dataset import Target
 from knockgraph.network.evidence.experiments import Experiments
-from knockgraph.network.model.families import Floats
 from knockgraph.network.model.saturation import saturated_sum
 from knockgraph.network.model.screen_model import ScreenModel
 from knockgraph.network.model.weighted_graphs import WeightedGraphs
+from knockgraph.structure.numerics import Floats
 from knockgraph.structure.screen.constants import CLEAR, DEVIATION
 
 SIGNS = {"knockout": -1, "knockdown": -1, "overexpress": 1, "give": 0}
@@ -130,7 +130,7 @@ class SingleResponses:
         """What was seen, at another dose or in the other direction."""
         model, ratio = self.model, dose / seen.dose
         change = saturated_sum(seen.change[None], np.array([ratio]), model.ceiling * model.unit)
-        # No error at no dose or at the one tried, and most far from both.
+        # The error of extrapolation is zero at no dose and at the tried one, and grows from both.
         bend = DEVIATION * (min(abs(ratio - 1), abs(ratio)) + 2 * max(-ratio, 0))
         relative = bend**2 + dose_variance / seen.dose**2
         variance = ratio**2 * seen.variance + relative * seen.change**2

@@ -16,12 +16,12 @@ from knockgraph.graph.drawing.diagram import Diagram
 from knockgraph.graph.drawing.engine import drawn_nodes
 from knockgraph.graph.drawing.looks import CATEGORY_COLOURS
 from knockgraph.graph.drawing.svg import graph_svg
-from knockgraph.graph.graph import Edge, Graph
+from knockgraph.graph.graph import Graph
 from knockgraph.io.tables.cells import fold, to_number
 from knockgraph.io.tables.reading import Table, TableSource, read_table
 from knockgraph.network.findings import model_of, summary
 from knockgraph.network.queries.interventions import Genes
-from knockgraph.network.result import Learned
+from knockgraph.network.result import Learned, graph_edges
 from knockgraph.network.views.edges import REPORTED, Supports, shown_edges
 
 if TYPE_CHECKING:
@@ -57,17 +57,7 @@ def notebook_html(network: Learned) -> str:
 
 def with_edges(diagram: Diagram, shown: pd.DataFrame) -> Diagram:
     """The diagram's nodes, with these rows of `shown_edges` for its edges."""
-    edges = tuple(
-        Edge(
-            row.source,
-            row.target,
-            weight=abs(row.effect),
-            sign=-1 if row.effect < 0 else 1,
-            directed=row.directed,
-            probability=row.chance,
-        )
-        for row in shown.itertuples()
-    )
+    edges = graph_edges(shown)
     ends = [(edge.source, edge.target) for edge in edges]
     return replace(
         diagram,

@@ -17,9 +17,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
+from knockgraph.data.groupings import membership
 from knockgraph.effects.significance import p_values
 from knockgraph.io.saved_fit import Significance
-from knockgraph.pathway.inference.set_shifts import membership, normal_quantile, set_shifts
+from knockgraph.pathway.inference.set_shifts import normal_quantile, set_shifts
 from knockgraph.pathway.inference.significance import null_model
 from knockgraph.pathway.model.design import build_design
 from knockgraph.pathway.model.matrices import Array
@@ -71,7 +72,7 @@ class Competitors:
         square = max(np.mean(others**2), 1)
         correlated = _correlated_tail(own @ own / square, correlation)
         size = max(correlated, _drawn_tail(self.z**2, own**2))
-        shifts = set_shifts(self.z[None], membership([members], len(self.z)))
+        shifts = set_shifts(self.z[None], membership([members], range(len(self.z))))
         excess = max(correlation.sum() / len(own) - 1, 0) * shifts.spread
         direction = p_values(shifts.z_scores(excess)).item()
         statistic, p_value = np.mean(own**2) / square, min(2 * min(size, direction), 1)

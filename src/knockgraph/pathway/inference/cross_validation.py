@@ -90,7 +90,7 @@ def cross_validate(
 def _beside_rivals(
     problem: Problem, options: FitOptions, fold: Index, seed: int, number: int
 ) -> Array:
-    """A fold's linear predictors, by each of the `METHODS`. The rivals' covariates are free."""
+    """A fold's linear predictors, by each of the `METHODS`. Covariates are never penalised."""
     train, test = (problem.take(np.flatnonzero(rows)) for rows in (fold != number, fold == number))
     model, run = fit_model(train, *core_form(train, options), options.method), Run(seed=seed)
     projection = Projection(build_design(train))

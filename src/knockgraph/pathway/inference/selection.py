@@ -57,7 +57,7 @@ def check_selection(problem: Problem, method: str) -> None:
 
 
 def select(model: Model, fit: FitRecord, options: FitOptions, run: Run) -> Selection:
-    """GBIC needs a cell with interactions, and the others one without: the best such is frozen."""
+    """Select under the best cell with interactions for GBIC, and otherwise the best without."""
     method = options.select or "gbic"
     suitable = {cell: w for cell, w in fit.cell_weights if (cell.e > 0) == (method == "gbic")}
     cell = max(suitable, key=lambda cell: suitable[cell], default=fit.cell)
@@ -85,7 +85,7 @@ def _refit(
 
 
 def _criterion(model: Model, prior: EffectPrior) -> float:
-    """GBIC or, of a fit by ML, BIC less the count of variances, which no deletion changes."""
+    """GBIC; or for a fit by ML, BIC without its term for the variances, which is constant."""
     if model.method == "REML":
         return -2 * model.averages([prior])[0].log_evidence
     n, k = model.design.fixed.shape

@@ -8,8 +8,6 @@ less significant result counts:
   (Wu and Smyth 2012).
 """
 
-from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +22,7 @@ _TILTS = np.sinh(np.linspace(-6, 6, 160))
 _TILTED = np.exp(np.outer(_LEVELS, _TILTS))
 
 
-class Shifts(NamedTuple):
+class SetShifts(NamedTuple):
     """Each is [row, set]. ``genes`` counts the set's genes that have a score.
 
     ``shift`` is their mean less that of the others, scaled to the variance of one independent
@@ -52,20 +50,13 @@ def normal_quantile(t_squared: Array, freedom: Array | float) -> Array:
     return np.sqrt((freedom - 0.5) * np.log1p(t_squared / freedom))
 
 
-def membership(sets: Sequence[Sequence[int]], genes: int) -> sparse.csr_array:
-    """``[set, gene]``, from the positions of each set's genes."""
-    starts = np.cumsum([0, *map(len, sets)])
-    positions = np.fromiter(chain.from_iterable(sets), np.int32, starts[-1])
-    return sparse.csr_array((np.ones(len(positions)), positions, starts), (len(sets), genes))
-
-
 def clipped(scores: Array) -> Array:
     """Rows of z-scores as the test counts them."""
     limit = _LARGEST_SCORE * np.fmax(MAD_TO_SD * median(np.abs(scores), axis=1), 1)[:, None]
     return np.clip(scores, -limit, limit)
 
 
-def set_shifts(scores: Array, members: sparse.csr_array) -> Shifts:
+def set_shifts(scores: Array, members: sparse.csr_array) -> SetShifts:
     """From z-scores in ``[row, gene]``, where NaN is a gene left out, and ``[set, gene]``."""
     present = ~np.isnan(scores)
     scores = np.where(present, clipped(scores), 0).astype(float, copy=False)
@@ -81,7 +72,7 @@ def set_shifts(scores: Array, members: sparse.csr_array) -> Shifts:
         for row, kept, total, size in zip(scores, present, sums, genes, strict=True)
     ]
     shift, spread = sums * np.sqrt(count / (genes * others)), np.fmax(spread / (others - 1), 1)
-    return Shifts(genes, shift, spread, np.reshape(among_drawn, genes.shape))
+    return SetShifts(genes, shift, spread, np.reshape(among_drawn, genes.shape))
 
 
 def _quantile_among_drawn(population: Array, means: Array, sizes: Array) -> Array:

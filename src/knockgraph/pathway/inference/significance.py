@@ -14,7 +14,7 @@ from knockgraph.pathway.inference.penalties import covariates_alone
 from knockgraph.pathway.inputs.options import GRID, FitOptions
 from knockgraph.pathway.model.design import ModelMatrices, build_design, single_genes
 from knockgraph.pathway.model.families import Counted, Gaussian
-from knockgraph.pathway.model.gaussian import GaussianModel, Profile, Responses
+from knockgraph.pathway.model.gaussian import GaussianModel, Profile, ReducedResponses
 from knockgraph.pathway.model.matrices import Array, Sparse
 from knockgraph.pathway.model.mixed import log_sum_exp
 from knockgraph.pathway.model.priors import NO_PATHWAY, EffectPrior
@@ -69,7 +69,7 @@ def pathway_test(
 
 
 def null_model(problem: Problem, design: ModelMatrices) -> GaussianModel:
-    """The linear model without genes. A binary or count response gives way to its residuals."""
+    """The linear model without genes. A binary or count response is replaced by residuals."""
     if isinstance(problem.family, Counted):
         fitted = problem.family.mean(problem.fixed @ covariates_alone(problem))
         design = replace(design, y=design.y - fitted)
@@ -130,24 +130,26 @@ def rewire(wiring: Array, rng: np.random.Generator) -> Array:
 
 
 def _linear_model(problem: Problem, design: ModelMatrices, prior: EffectPrior) -> GaussianModel:
-    """Whatever the family. Its residual variance stands for any overdispersion."""
+    """A Gaussian fit, whatever the family. Its residual variance absorbs any overdispersion."""
     named = tuple(factor for factor in problem.intercepts if factor.column)
     return GaussianModel.fit(replace(problem, family=Gaussian(), intercepts=named), design, prior)
 
 
-def _responses(projection: Projection, draw: Callable[[int], Array], resamples: int) -> Responses:
+def _responses(
+    projection: Projection, draw: Callable[[int], Array], resamples: int
+) -> ReducedResponses:
     """The observed response first, and then the resampled ones."""
     sizes = (min(BATCH, resamples - done) for done in range(0, resamples, BATCH))
-    return Responses(projection, chain([projection.design.y[:, None]], map(draw, sizes)))
+    return ReducedResponses(projection, chain([projection.design.y[:, None]], map(draw, sizes)))
 
 
-def _evidence(responses: Responses, priors: Sequence[EffectPrior], run: Run) -> Array:
+def _evidence(responses: ReducedResponses, priors: Sequence[EffectPrior], run: Run) -> Array:
     """Each response's log evidence, averaged over some priors."""
     each = list(run.map(partial(_evidence_under, responses), priors))
     return log_sum_exp(np.column_stack(each)) - np.log(len(priors))
 
 
-def _evidence_under(responses: Responses, prior: EffectPrior) -> Array:
+def _evidence_under(responses: ReducedResponses, prior: EffectPrior) -> Array:
     return Profile(responses, prior).log_evidence()
 
 

@@ -1,8 +1,8 @@
 """The coefficients with which the default model predicts.
 
 The evidence says which prior describes these samples, and so is right for effects and intervals.
-It is too trusting for prediction: ridge is one cell in 24, so a chance preference for any other
-outweighs it, and products of genes fit the samples in hand but stray on new ones. Predictions
+For prediction it overfits: ridge is one cell in 24, so a chance preference for any other outweighs
+it, and products of genes fit the samples in hand but predict new ones badly. Predictions
 therefore blend ridge, the average of the additive cells and the average of all, by how well each
 predicts samples that are left out (stacking: Yao, Vehtari, Simpson and Gelman 2018).
 """

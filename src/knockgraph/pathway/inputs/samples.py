@@ -127,7 +127,7 @@ def _opened(item: Any, request: Request) -> Source:
     source = arrange(item.to_frame() if isinstance(item, pd.Series) else item, request)
     if not isinstance(item, str | Path):
         return source
-    # A result is passed on, and its folders are nobody's business.
+    # Saved fits get shared, so notes name the file without its folders.
     whole, short = str(item), Path(item).name
     notes = tuple(note.replace(whole, short) for note in source.notes)
     return replace(source, name=source.name.replace(whole, short), notes=notes)

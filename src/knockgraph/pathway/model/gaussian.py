@@ -37,7 +37,7 @@ NEGLIGIBLE = 20.0
 """A grid point this far below the best, in log weight, is left out of the average."""
 
 
-class Responses:
+class ReducedResponses:
     """Columns of responses, reduced to all that the likelihoods need of them.
 
     That is their residuals where the samples' side is the smaller, and else their products with C.
@@ -60,7 +60,9 @@ class Profile:
     ``log_det`` is that of Σ, by which the responses were whitened.
     """
 
-    def __init__(self, responses: Responses, prior: EffectPrior, log_det: float = 0.0) -> None:
+    def __init__(
+        self, responses: ReducedResponses, prior: EffectPrior, log_det: float = 0.0
+    ) -> None:
         self.projection, self._log_det = responses.projection, log_det
         self.spectrum = spectrum = self.projection.spectrum(prior)
         reduced = responses.residuals if spectrum.wide else responses.products[: spectrum.width]
@@ -125,7 +127,7 @@ class GaussianModel(MixedModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.response = Responses(self.projection, [self.projection.design.y[:, None]])
+        self.response = ReducedResponses(self.projection, [self.projection.design.y[:, None]])
 
     @classmethod
     def fit(
