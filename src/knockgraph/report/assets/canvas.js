@@ -27,7 +27,7 @@ class Canvas {
       const node = nodes.get(+shape.dataset.node);
       const items = node ? [node] : lines.get(+shape.dataset.edge);
       if (node) filled(shape, { role: "button", tabindex: -1, "aria-label": node.name }, []);
-      else shape.prepend(svg("path", { class: "halo", d: shape.children[1].getAttribute("d") }));
+      else shape.prepend(svg("path.halo", { d: shape.children[1].getAttribute("d") }));
       this.items.set(shape, items[0]);
       for (const item of items) this.elements.set(item, shape);
     }
@@ -38,7 +38,6 @@ class Canvas {
       const size = { width: width + 2, height: 16, viewBox: `-1 -8 ${width + 2} 16` };
       return html(
         "li",
-        {},
         svg("svg", { ...size, "aria-hidden": true }, sample.map(fromShape)),
         meaning,
       );

@@ -12,12 +12,21 @@ function filled(element, attributes, children) {
   return element;
 }
 
-/** An element. A function among the attributes listens for the event of that name. */
-const html = (tag, attributes = {}, ...children) =>
-  filled(document.createElement(tag), attributes, children);
+/**
+ * Makes elements from a tag with any classes, as in "p.note", then attributes if there are any, and
+ * then children. A function among the attributes listens for the event of that name.
+ */
+function elementsIn(namespace) {
+  return (selector, ...content) => {
+    const [tag, ...classes] = selector.split(".");
+    const attributes = content[0]?.constructor === Object ? content.shift() : {};
+    const element = document.createElementNS(namespace, tag);
+    return filled(element, { class: classes.join(" ") || null, ...attributes }, content);
+  };
+}
 
-const svg = (tag, attributes = {}, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const html = elementsIn("http://www.w3.org/1999/xhtml");
+const svg = elementsIn("http://www.w3.org/2000/svg");
 
 /** One of the engine's shapes as an element. */
 function fromShape(shape) {
@@ -26,9 +35,10 @@ function fromShape(shape) {
   return svg(tag, attributes, children.map(fromShape));
 }
 
-const paragraph = (...children) => html("p", {}, children);
-const aside = (...children) => html("p", { class: "note" }, children);
-const subheading = (...children) => html("h4", {}, children);
+const paragraph = (...children) => html("p", children);
+const aside = (...children) => html("p.note", children);
+const caveat = (text) => text && html("p.caveat", text);
+const subheading = (...children) => html("h4", children);
 
 function signed(value) {
   if (value === null) return "–";

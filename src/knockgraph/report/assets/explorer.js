@@ -121,14 +121,10 @@ class Explorer {
     const panel = byId("panel");
     const hadFocus = panel.matches(":focus-within");
     const back = () => this.show(trail.pop(), { remember: false });
-    const content = !selected
-      ? describe.start()
-      : describe[selected.edges ? "node" : "edge"](selected);
-    const rest = this.canvas
-      .sharingLineWith(selected)
-      .map((edge) => [edge, edgeName(edge), edge.probability && chance(edge.probability)]);
-    const button = selected && html("button", { class: "back", click: back }, "‹ Back");
-    panel.replaceChildren(html("div", {}, button, content, this.list("On the same line", rest)));
+    const content = describe[!selected ? "start" : selected.edges ? "node" : "edge"](selected);
+    const rest = this.edgeList("On the same line", this.canvas.sharingLineWith(selected));
+    const button = selected && html("button.back", { click: back }, "‹ Back");
+    panel.replaceChildren(html("div", button, content, rest));
     panel.scrollTop = 0;
     if (hadFocus) panel.focus({ preventScroll: true });
   }
@@ -136,29 +132,28 @@ class Explorer {
   /** A titled list for the panel, of [node or edge, text, remark]. */
   list(title, entries) {
     const entry = ([item, text, remark]) => {
-      const parts = [html("span", {}, text), html("small", {}, remark)];
+      const parts = [html("span", text), html("small", remark)];
       const click = () => this.show(item, { inFull: true });
-      return html("li", {}, html("button", { click }, parts));
+      return html("li", html("button", { click }, parts));
     };
-    const heading = subheading(title, " ", html("small", {}, withCommas(entries.length)));
+    const heading = subheading(title, " ", html("small", withCommas(entries.length)));
     return entries.length > 0 && [heading, html("ul", { "aria-label": title }, entries.map(entry))];
+  }
+
+  edgeList(title, edges) {
+    const entry = (edge) => [edge, edgeName(edge), edge.probability && chance(edge.probability)];
+    return this.list(title, edges.map(entry));
   }
 
   /** A name that leads to its node, if it has one. */
   link(name) {
     const node = this.named.get(name);
     const click = () => this.show(node, { inFull: true });
-    return node ? html("button", { class: "name", click }, name) : name;
+    return node ? html("button.name", { click }, name) : name;
   }
 
   edgeHeading({ source, head, target }) {
-    return html(
-      "h3",
-      {},
-      this.link(source.name),
-      ` ${EDGE_SYMBOLS[head]} `,
-      this.link(target.name),
-    );
+    return html("h3", this.link(source.name), ` ${EDGE_SYMBOLS[head]} `, this.link(target.name));
   }
 
   /** Select the name that was typed. While typing goes on, only an unambiguous match counts. */

@@ -7,81 +7,58 @@ explorer.open(graph);
 function describeStart() {
   const fans = grouped(explorer.shown.filter(isDirected), (edge) => edge.source);
   const hubs = fans.sort((a, b) => b.length - a.length);
+  const entry = (fan) => [fan[0].source, fan[0].source.name, plural(fan.length, "target")];
   return [
-    html("h3", {}, "Explore"),
+    html("h3", "Explore"),
     paragraph("Select an edge to see its evidence, or a gene to see what perturbing it did."),
-    explorer.list(
-      "Regulators",
-      hubs.map((fan) => [fan[0].source, fan[0].source.name, plural(fan.length, "target")]),
-    ),
+    explorer.list("Regulators", hubs.map(entry)),
   ];
 }
 
 function describeGuides({ guides = [] }) {
-  const row = (cells) =>
-    html(
-      "tr",
-      {},
-      cells.map((text) => html("td", {}, text)),
-    );
-  return guides.length > 0 && [subheading("Guides"), html("table", {}, guides.map(row))];
+  const row = (cells) => html("tr", ...cells.map((text) => html("td", text)));
+  return guides.length > 0 && [subheading("Guides"), html("table", guides.map(row))];
 }
 
 /** A link to each program or group that a node is part of. */
 function describeMemberships({ memberships = [] }) {
-  const link = (id, text) => html("a", { class: "name", href: `#${id}` }, text);
+  const link = (id, text) => html("a.name", { href: `#${id}` }, text);
   return memberships.map(([id, name, role]) => paragraph(link(id, name), `: ${role}.`));
 }
 
 function describeGene(node) {
-  const entry = (edge) => [edge, edgeName(edge), chance(edge.probability)];
   const shown = node.edges.filter(explorer.isShown);
-  const entries = (wanted) => shown.filter(wanted).map(entry);
+  const hidden = node.edges.filter((edge) => !explorer.isShown(edge));
+  const list = (title, wanted) => explorer.edgeList(title, shown.filter(wanted));
   const [measured, perturbed] = [!node.dashed, Boolean(node.tried)];
   return [
-    html("h3", {}, node.name),
+    html("h3", node.name),
     aside(measured ? "Measured" : "Not measured", perturbed ? "; perturbed" : "; never perturbed"),
     describeMemberships(node),
     shown.length === 0 &&
       paragraph("It has no edge", explorer.limits.length > 0 && " that passes the filters", "."),
-    explorer.list(
-      "Regulated by",
-      entries((edge) => isDirected(edge) && edge.target === node),
-    ),
-    node.rivals && html("p", { class: "caveat" }, node.rivals),
+    list("Regulated by", (edge) => isDirected(edge) && edge.target === node),
+    caveat(node.rivals),
     describePerturbation(node),
-    explorer.list(
-      "Regulates",
-      entries((edge) => isDirected(edge) && edge.source === node),
-    ),
+    list("Regulates", (edge) => isDirected(edge) && edge.source === node),
     describeSets("Its targets are", node.sets),
-    explorer.list(
-      "Feedback",
-      entries((edge) => edge.head === "both"),
-    ),
-    explorer.list(
-      "Direction unknown",
-      entries((edge) => edge.head === "none"),
-    ),
+    list("Feedback", (edge) => edge.head === "both"),
+    list("Direction unknown", (edge) => edge.head === "none"),
     node.own?.length > 0 && subheading("Did its own level change?"),
     observedPlot([[null, node.own ?? [], "experiment"]]),
     describeGuides(node),
     describeMovers(node),
-    explorer.list(
-      "Not drawn at these settings",
-      node.edges.filter((e) => !explorer.isShown(e)).map(entry),
-    ),
+    explorer.edgeList("Not drawn at these settings", hidden),
   ];
 }
 
 function chanceBar(text, value) {
   const bar = svg("rect", { width: `${100 * value}%`, height: "100%" });
   return html(
-    "div",
-    { class: "chance" },
-    html("span", {}, text),
+    "div.chance",
+    html("span", text),
     svg("svg", { "aria-hidden": true }, bar),
-    html("b", {}, chance(value)),
+    html("b", chance(value)),
   );
 }
 
@@ -97,7 +74,7 @@ function describeEdge(edge) {
   return [
     explorer.edgeHeading(edge),
     !edge.reported && aside("Too uncertain to be part of the reported network."),
-    edge.remarks.map((remark) => html("p", { class: "caveat" }, remark)),
+    edge.remarks.map(caveat),
     subheading(graph.measure),
     bothWays && chanceBar("Either direction", edge.adjacency),
     chanceBar(`${a} → ${b}`, edge.forward),
@@ -127,10 +104,10 @@ function describeEffect({ source, target, effect: [effect, lower, upper] }) {
   return [
     subheading("Estimated strength"),
     paragraph(
-      html("b", {}, signed(effect)),
+      html("b", signed(effect)),
       `${scale} in ${target.name}, for ${step}.`,
-      lower !== null && html("small", {}, `90% interval ${signed(lower)} to ${signed(upper)}`),
-      lower < 0 && upper > 0 && html("small", {}, "The sign is uncertain."),
+      lower !== null && html("small", `90% interval ${signed(lower)} to ${signed(upper)}`),
+      lower < 0 && upper > 0 && html("small", "The sign is uncertain."),
     ),
   ];
 }

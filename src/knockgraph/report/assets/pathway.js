@@ -22,56 +22,41 @@ document.addEventListener("click", ({ target }) => {
 
 function estimate([effect, lower, upper], meaning) {
   const zero = lower < 0 && upper > 0 ? ", which includes zero" : "";
-  const interval = html("small", {}, `95% interval ${signed(lower)} to ${signed(upper)}${zero}`);
-  return paragraph(
-    html("b", {}, signed(effect)),
-    ` in ${explorer.graph.scale} ${meaning}`,
-    interval,
-  );
+  const interval = html("small", `95% interval ${signed(lower)} to ${signed(upper)}${zero}`);
+  return paragraph(html("b", signed(effect)), ` in ${explorer.graph.scale} ${meaning}`, interval);
 }
 
 function describeStart() {
   const { nodes, scale } = explorer.graph;
   const size = (node) => Math.abs(node.effect[0]);
   const genes = nodes.filter((node) => node.effect).sort((a, b) => size(b) - size(a));
-  const remark = ({ effect }) => {
-    const [estimated, lower, upper] = effect.map(signed);
-    return `${estimated} (${lower} to ${upper})`;
+  const entry = (node) => {
+    const [estimated, lower, upper] = node.effect.map(signed);
+    return [node, node.name, `${estimated} (${lower} to ${upper})`];
   };
   return [
-    html("h3", {}, "Explore"),
+    html("h3", "Explore"),
     paragraph(
       `Colour shows the change in ${scale} when a gene is one standard deviation higher. `,
       "Each estimate below has its 95% interval.",
     ),
-    explorer.list(
-      "Measured genes",
-      genes.map((node) => [node, node.name, remark(node)]),
-    ),
+    explorer.list("Measured genes", genes.map(entry)),
   ];
 }
 
 function describeGene(node) {
-  const entries = (keep) => node.edges.filter(keep).map((edge) => [edge, edgeName(edge), ""]);
+  const entry = (edge) => [edge, edgeName(edge), ""];
+  const list = (title, wanted) => explorer.list(title, node.edges.filter(wanted).map(entry));
   const role = node.response
     ? "The outcome"
     : (node.role ?? "Not measured. It only ties the estimates of its neighbours together.");
   return [
-    html("h3", {}, node.name),
-    html("p", { class: "muted role" }, role),
-    node.effect && [html("h4", {}, "Effect"), estimate(node.effect, "per standard deviation")],
-    explorer.list(
-      "Upstream",
-      entries((edge) => edge.head !== "none" && edge.target === node),
-    ),
-    explorer.list(
-      "Downstream",
-      entries((edge) => edge.head !== "none" && edge.source === node),
-    ),
-    explorer.list(
-      "Common cause",
-      entries((edge) => edge.head === "none"),
-    ),
+    html("h3", node.name),
+    html("p.muted.role", role),
+    node.effect && [subheading("Effect"), estimate(node.effect, "per standard deviation")],
+    list("Upstream", (edge) => edge.head !== "none" && edge.target === node),
+    list("Downstream", (edge) => edge.head !== "none" && edge.source === node),
+    list("Common cause", (edge) => edge.head === "none"),
   ];
 }
 
@@ -86,14 +71,10 @@ function describeEdge(edge) {
   const weight = edge.weight === 1 ? "" : `, of weight ${edge.weight}`;
   return [
     explorer.edgeHeading(edge),
-    html(
-      "p",
-      { class: "muted" },
-      edge.target.response ? "Points at the outcome" : `${kind}${weight}`,
-    ),
-    html("h4", {}, "Interaction"),
+    html("p.muted", edge.target.response ? "Points at the outcome" : `${kind}${weight}`),
+    subheading("Interaction"),
     edge.effect
       ? estimate(edge.effect, "per unit of the product of the two standardised genes")
-      : html("p", {}, "The model has no interaction term for this edge."),
+      : paragraph("The model has no interaction term for this edge."),
   ];
 }

@@ -5,9 +5,8 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from knockgraph.effects.significance import FDR
+from knockgraph.effects.significance import FDR, Z95
 from knockgraph.effects.table import Effects
-from knockgraph.effects.verdicts import Z95
 
 MOST_SETS = 3
 
@@ -37,9 +36,15 @@ def group_table(effects: Effects | None, sets: Sets) -> pd.DataFrame:
 
 
 def called(table: pd.DataFrame, size: str) -> pd.DataFrame:
-    """The significant rows, the clearest first, each with the ``margin`` of its 95% interval."""
+    """The significant rows, the clearest first, with their intervals."""
     if table.empty:
         return table
     table = table[table["q_value"] <= FDR]
     order = np.argsort(-(table[size] / table["se"]).abs().to_numpy(), kind="stable")
-    return table.assign(margin=Z95 * table["se"]).iloc[order]
+    return with_interval(table, size).iloc[order]
+
+
+def with_interval(table: pd.DataFrame, size: str = "change") -> pd.DataFrame:
+    """With ``lower`` and ``upper``: the 95% interval of a column, from the table's ``se``."""
+    margin = Z95 * table["se"]
+    return table.assign(lower=table[size] - margin, upper=table[size] + margin)

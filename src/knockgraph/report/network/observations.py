@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from knockgraph.effects.significance import FDR
+from knockgraph.effects.significance import FDR, Z95
 from knockgraph.effects.table import Effects
-from knockgraph.effects.verdicts import Z95
 from knockgraph.graph.drawing.looks import Record, rounded
 
 MOST_LISTED = 30_000

@@ -1,19 +1,17 @@
 """The parts of a network's report, and its tables."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from knockgraph.effects.significance import FDR
-from knockgraph.effects.verdicts import Z95
+from knockgraph.effects.significance import FDR, Z95
 from knockgraph.graph.reading import GraphSource
 from knockgraph.network import enrichment
 from knockgraph.network.findings import findings
 from knockgraph.network.network import Network
 from knockgraph.network.reference import mark_known
-from knockgraph.report.network.annotations import best_sets, called, group_table
+from knockgraph.report.network.annotations import best_sets, called, group_table, with_interval
 from knockgraph.report.network.explorer import (
     LEAST_PROBABILITY,
     explorer_data,
@@ -91,7 +89,7 @@ def _routes(responses: pd.DataFrame) -> tuple[dict[str, int], pd.DataFrame]:
     counts = responses["route"].value_counts().drop("target", errors="ignore")
     rest = responses[responses["route"] == "unexplained"]
     rest = rest.sort_values("change", key=abs, ascending=False, kind="stable")
-    return counts[counts > 0].to_dict(), rest.assign(margin=Z95 * rest["se"])
+    return counts[counts > 0].to_dict(), with_interval(rest)
 
 
 def _checks(network: Network) -> pd.DataFrame:
@@ -102,8 +100,7 @@ def _checks(network: Network) -> pd.DataFrame:
     failures = [checks["verdict"] == verdict for verdict in DOUBTFUL_TARGETS]
     silent = (checks["verdict"] == "unmeasured") & (checks["responders"] == 0)
     doubts = [*failures, checks["condition"].isin(astray), silent]
-    checks = checks.assign(
-        margin=Z95 * checks["se"],
+    checks = with_interval(checks).assign(
         doubt=np.select(doubts, range(len(doubts), 0, -1), 0),
         unproven=np.any([*failures, silent], axis=0),
     )
@@ -111,8 +108,8 @@ def _checks(network: Network) -> pd.DataFrame:
 
 
 def _guides(guides: pd.DataFrame, conditions: pd.Series) -> dict[str, list[Any]]:
-    found = defaultdict(list)
+    found: dict[str, list[Any]] = {}
     if len(guides):
         for row in guides[guides["perturbation"].isin(conditions)].itertuples():
-            found[row.perturbation].append(row)
-    return dict(found)
+            found.setdefault(row.perturbation, []).append(row)
+    return found
