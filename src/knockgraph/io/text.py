@@ -6,6 +6,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -107,12 +108,16 @@ def read_text(path: FilePath) -> str:
 
 def read_lines(path: FilePath) -> Iterator[str]:
     """The lines of a file of any size."""
+    return chain.from_iterable(_batches_of_lines(path))
+
+
+def _batches_of_lines(path: FilePath) -> Iterator[list[str]]:
     import ftfy
 
-    check_gzip(path)
     sample = first_bytes(path, _SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:  # end the sample between two characters
-        ends = range(len(sample), 0, -2)
+    if len(sample) == _SAMPLE_BYTES:
+        check_gzip(path)
+        ends = range(len(sample), 0, -2)  # the sample must end between two characters
         sample = sample[: next((end for end in ends if sample[end - 1] < 0x80), 0)]
     if sample.isascii():  # ftfy would go through it byte by byte, and learn nothing
         sample = b""
@@ -132,5 +137,5 @@ def read_lines(path: FilePath) -> Iterator[str]:
                     f"{path}, line {number}: holds a zero byte, so the file is damaged or is not "
                     "text. Save the table as CSV in UTF-8."
                 )
-            yield from lines
+            yield lines
             first += len(lines)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from knockgraph import InputError, read
 from knockgraph.io import text
-from knockgraph.io.tables.cells import clean, to_number
+from knockgraph.io.tables.cells import clean, to_number, to_numbers
 from knockgraph.io.tables.layout import text_grid
 from knockgraph.io.tables.reading import grid_table, read_table
 from knockgraph.io.tables.writing import csv_text
@@ -76,6 +76,44 @@ def test_messages_count_the_lines_of_the_file():
 )
 def test_numbers(cell, decimal, number):
     assert to_number(cell, decimal) == number
+
+
+SPELLINGS = [
+    *("", " ", "NA", "NaN", "nan", "null", "ND", "-", "-Inf", "1e999", "1E-3", ".5", "-.5", "5."),
+    *("+1", "007", "1,5", "1,234", "1.234", "1_2", "−1", "true", "[1]", '"1"', "1],[2", "NAN"),
+]
+
+
+@given(
+    st.lists(
+        st.sampled_from(SPELLINGS) | st.floats().map(repr) | st.integers().map(str), min_size=1
+    ),
+    st.sampled_from([".", ",", None]),
+)
+def test_many_numbers_are_read_as_each_one_is(cells, decimal):
+    each = [to_number(cell, decimal) for cell in cells]
+    together = to_numbers(";".join(cells), ";", decimal, (1, len(cells)))
+    if None in each:
+        assert together is None
+    else:
+        np.testing.assert_array_equal(together, [each])
+
+
+@pytest.mark.parametrize("genes", [2, 30])
+@pytest.mark.parametrize("form", [{}, {"quoting": 2}, {"sep": " ", "na_rep": "NA"}])
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_labels_in_any_column_leave_the_numbers_exact(tmp_path, genes, form, position):
+    values = np.random.default_rng(0).normal(size=(150, genes))
+    frame = pd.DataFrame(values).add_prefix("G")
+    frame.insert(position, "target", np.resize(["WT", "G0"], 150))
+    frame.to_csv(path := tmp_path / "t.csv", index=False, **form)
+    np.testing.assert_array_equal(read(path, "target").values, values)
+
+
+def test_thousands_are_not_guessed_where_they_look_like_whole_numbers(tmp_path):
+    (path := tmp_path / "t.csv").write_text("A;B\n950;17\n2.000;3\n")
+    with pytest.raises(InputError, match=r"line 3, column 'A'.*thousands"):
+        read(path)
 
 
 def test_a_frame_gives_numbers_as_they_are_and_names_as_text():

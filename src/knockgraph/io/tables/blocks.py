@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from knockgraph.io.tables.cells import (
     mostly_numeric,
     not_a_number,
     to_number,
+    to_numbers,
 )
 from knockgraph.io.tables.delimited import Record, plain_rows, records
 from knockgraph.io.tables.layout import Grid, take_rows
@@ -64,51 +65,85 @@ def grid_stream(grid: Grid, is_text: IsText, decimal: Decimal | None) -> Stream:
         raise InputError(f"{grid.name} has no rows of data.")
     _check_header(grid, is_text)
     free = [k for k, name in enumerate(grid.columns) if name and not is_text(name, k)]
-    by_column = _different_cells(sample)
-    wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(grid.columns) + 1)
-    # Fractions or counts in every column settle the types. Anything else needs more rows.
-    if len(sample) < wanted and not (
-        all(len(by_column[k]) > _FEW_VALUES and find_decimal(by_column[k][:5], None) for k in free)
-        or _holds_counts(grid, sample[0], free, wanted)
-    ):
-        sample += islice(rows, wanted - len(sample))
-        by_column = _different_cells(sample)
-    different = dict.fromkeys(chain.from_iterable(by_column[k] for k in free))
+    first = sample[0][0]
+    lines = islice(grid.lines or (), first - 1, None)
+    chunk = _next_lines(grid, lines)
+
+    if guess := _guessed(grid, sample, chunk, free, decimal):
+        block, numeric, decimal = guess
+        parsed, first, chunk = [block], first + len(chunk), []
+    else:
+        # Many different fractions in every column settle the types. Anything else needs more rows.
+        columns = (_different(sample, k) for k in free)
+        if not all(len(own) > _FEW_VALUES and find_decimal(own[:5], None) for own in columns):
+            sample += islice(rows, max(_sample_rows(grid) - len(sample), 0))
+        (numeric, decimal), parsed = _types(grid, sample, free, decimal), []
+
+    if decimal == ",":
+        grid.notes.append(f"{grid.name}: numbers have decimal commas.")
+    if grid.lines is None:
+        rest = _by_cell(grid, chain(sample, rows), numeric, decimal)
+    else:
+        grid.records = iter(())  # or every further line would be kept for them
+        rest = _by_line(grid, chain(chunk, lines), first, numeric, decimal)
+    blocks = chain(parsed, rest)
+    return Stream(grid.name, grid.columns, numeric, blocks, grid.unit, decimal, grid.notes)
+
+
+def _guessed(
+    grid: Grid, sample: list[Record], lines: list[str], free: list[int], decimal: Decimal | None
+) -> tuple[Block, list[int], Decimal | None] | None:
+    """The first block, its numeric columns and their decimal mark, going by its first row.
+
+    Most files bear that guess out, and need no look at each cell of a larger sample. The others
+    give None.
+    """
+    first, top = sample[0]
+    numeric = [k for k in free if to_number(top[k]) is not None or looks_numeric(top[k])]
+    different = dict.fromkeys([row[k] for _, row in sample for k in numeric])
+    decimal = decimal or find_decimal(islice(different, _FIRST_ROWS), None)
+    if decimal is None and "." in "".join(different):  # it may set off thousands
+        return None
+    block = _at_once(grid, lines, first, numeric, decimal)
+    rows = _sample_rows(grid)
+    if block is None or np.isnan(block.numbers[:rows]).all(axis=0).any():
+        return None
+    if decimal is None and (np.floor(block.numbers) < block.numbers).any():
+        return None
+    words = {cell for k in free if k in block.text for cell in block.text[k][:rows]}
+    return None if any(map(looks_numeric, words)) else (block, numeric, decimal)
+
+
+def _different(sample: list[Record], column: int) -> list[str]:
+    return list(dict.fromkeys([row[column] for _, row in sample]))
+
+
+def _sample_rows(grid: Grid) -> int:
+    return min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(grid.columns) + 1)
+
+
+def _types(
+    grid: Grid, sample: list[Record], free: list[int], decimal: Decimal | None
+) -> tuple[list[int], Decimal | None]:
+    """Which of the ``free`` columns hold numbers, and their decimal mark."""
+    by_column = {k: _different(sample, k) for k in free}
+    different = dict.fromkeys(chain.from_iterable(by_column.values()))
     if (decimal := decimal or find_decimal(different, None)) is None and grid.separator:
         decimal = find_decimal(different, grid.separator)
         for k in free if grid.separator != "," else ():
             _check_thousands(grid, sample, k, by_column[k], decimal or ".")
-    numeric = [k for k in free if _holds_numbers(by_column[k], decimal)]
-    if decimal == ",":
-        grid.notes.append(f"{grid.name}: numbers have decimal commas.")
-    if grid.lines is None:
-        blocks = _by_cell(grid, chain(sample, rows), numeric, decimal)
-    else:
-        grid.records = iter(())  # or every further line would be kept for them
-        blocks = _by_line(grid, grid.lines, sample[0][0], numeric, decimal)
-    return Stream(grid.name, grid.columns, numeric, blocks, grid.unit, decimal, grid.notes)
+    return [k for k in free if _holds_numbers(by_column[k], decimal)], decimal
 
 
-def _different_cells(rows: list[Record]) -> list[list[str]]:
-    return [list(dict.fromkeys(cells)) for cells in zip(*(row for _, row in rows), strict=True)]
-
-
-def _holds_counts(grid: Grid, top: Record, columns: list[int], rows: int) -> bool:
-    """Whether these columns hold only whole numbers, in so many rows from the ``top`` one on."""
-    first, cells = top
-    if grid.lines is None or not all(cells[k].isdecimal() for k in columns):
-        return False
-    grid.lines, ahead = tee(grid.lines)
-    block = _at_once(grid, list(islice(ahead, first - 1, first - 1 + rows)), first, columns, None)
-    return block is not None and not (np.floor(block.numbers) < block.numbers).any()
+def _next_lines(grid: Grid, lines: Iterator[str]) -> list[str]:
+    return list(islice(lines, max(8, BLOCK_CELLS // 4 // len(grid.columns))))
 
 
 def _by_line(
     grid: Grid, lines: Iterator[str], first: int, numeric: list[int], decimal: Decimal | None
 ) -> Iterator[Block]:
-    """Many lines at once, from line ``first`` and for as long as each is a plain row."""
-    lines = islice(lines, first - 1, None)
-    while chunk := list(islice(lines, max(8, BLOCK_CELLS // 4 // len(grid.columns)))):
+    """Many lines at once, for as long as each is a plain row. They are numbered from ``first``."""
+    while chunk := _next_lines(grid, lines):
         if (block := _at_once(grid, chunk, first, numeric, decimal)) is None:
             grid.records = records(grid.name, chain(chunk, lines), grid.separator or ",", first)
             yield from _by_cell(grid, grid.rows(complete=True), numeric, decimal)
@@ -121,14 +156,14 @@ def _at_once(
     grid: Grid, lines: list[str], first: int, numeric: list[int], decimal: Decimal | None
 ) -> Block | None:
     """These lines as a block, if each is a plain row."""
-    if not numeric or decimal == grid.separator or grid.may_skip(lines):
+    if not (lines and numeric) or decimal == grid.separator or grid.may_skip(lines):
         return None
     is_number = np.zeros(len(grid.columns), bool)
     is_number[numeric] = True
     found = plain_rows(lines, grid.separator or ",", is_number.tolist(), decimal)
     if found is None or _has_empty_row(*found):
         return None
-    text = dict(zip(np.flatnonzero(~is_number).tolist(), found[1].T, strict=True))
+    text = dict(zip(np.flatnonzero(~is_number).tolist(), found[1], strict=True))
     return Block(np.arange(first, first + len(lines)), _narrowed(found[0]), text)
 
 
@@ -141,13 +176,14 @@ def _narrowed(numbers: NDArray[np.float64]) -> NDArray[Any]:
     return small
 
 
-def _has_empty_row(numbers: NDArray[np.float64], text: NDArray[Any]) -> bool:
-    """Whether a row has no number and at most one cell of text, as a footnote has."""
+def _has_empty_row(numbers: NDArray[np.float64], text: list[Any]) -> bool:
+    """Whether a row has no number, and is blank, a rule or a footnote."""
     rows = np.flatnonzero(np.isnan(numbers[:, 0]))
     rows = rows[np.isnan(numbers[rows]).all(axis=1)]
-    words = ([cell for cell in map(str.strip, cells) if cell] for cells in text[rows])
+    words = ([cell for column in text if (cell := column[row].strip())] for row in rows)
     return any(
-        not own or (len(own) == 1 and (" " in own[0] or not own[0][0].isalnum())) for own in words
+        not any(cell[0].isalnum() for cell in own) or (len(own) == 1 and " " in own[0])
+        for own in words
     )
 
 
@@ -156,18 +192,16 @@ def _by_cell(
 ) -> Iterator[Block]:
     text = set(range(len(grid.columns))) - set(numeric)
     while block := take_rows(rows, BLOCK_CELLS, BLOCK_CELLS // 8):
-        numbers = [to_number(cells[k], decimal) for _, cells in block for k in numeric]
-        if None in numbers:
-            row, column = divmod(numbers.index(None), len(numeric))
-            (line, cells), k = block[row], numeric[column]
+        cells = [row[k] for _, row in block for k in numeric]
+        numbers = to_numbers("\0".join(cells), "\0", decimal, (len(block), len(numeric)))
+        if numbers is None:
+            wrong = [to_number(cell, decimal) for cell in cells].index(None)
+            (line, _), k = block[wrong // len(numeric)], numeric[wrong % len(numeric)]
             place = f"{grid.name}, {grid.unit} {line}"
             way_out = " If the column is no measurement, name it in the ignore option."
-            raise not_a_number(place, grid.columns[k], cells[k], way_out)
-        yield Block(
-            np.array([line for line, _ in block]),
-            np.array(numbers, dtype=np.float64).reshape(len(block), len(numeric)),
-            {k: [cells[k] for _, cells in block] for k in text},
-        )
+            raise not_a_number(place, grid.columns[k], cells[wrong], way_out)
+        lines = np.array([line for line, _ in block])
+        yield Block(lines, numbers, {k: [row[k] for _, row in block] for k in text})
 
 
 def _holds_numbers(different: Sequence[str], decimal: Decimal | None) -> bool:

@@ -5,12 +5,16 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
+import msgspec
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
 
@@ -28,6 +32,7 @@ FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 
 _PLAIN = str.maketrans("−－．\u00a0\u202f\u2009", "--.   ")
 _DECISIVE_VOTES = 1000
+_JSON_NUMBERS = msgspec.json.Decoder(list[float | None])
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d*)?"),
@@ -121,6 +126,37 @@ def to_number(cell: str, decimal: Decimal | None = ".") -> float | None:
         return float(text.replace(",", ".") if decimal == "," else text)
     except ValueError:
         return None
+
+
+def to_numbers(
+    cells: str, separator: str, decimal: Decimal | None, shape: tuple[int, int]
+) -> NDArray[np.float64] | None:
+    """`to_number` of each of the joined cells, or None unless they are so many numbers.
+
+    Most are parsed as a JSON array, which is four times as fast as NumPy and rounds as Python does.
+
+    >>> to_numbers("1,5;NA;;2", ";", ",", (2, 2)).tolist()
+    [[1.5, nan], [nan, 2.0]]
+    """
+    text = cells.replace(".", "?").replace(",", ".") if decimal == "," else cells
+    for spelling in _json_spellings(text.replace(separator, ",").encode(errors="replace")):
+        with suppress(ValueError, msgspec.MsgspecError):
+            return np.array(_JSON_NUMBERS.decode(b"[%b]" % spelling), np.float64).reshape(shape)
+    numbers = [to_number(cell, decimal) for cell in cells.split(separator)]
+    fits = len(numbers) == math.prod(shape) and None not in numbers
+    return np.array(numbers, np.float64).reshape(shape) if fits else None
+
+
+def _json_spellings(cells: bytes) -> Iterator[bytes]:
+    """The cells as they are, then with null for missing values, and then with .5 as 0.5 too."""
+    yield cells
+    is_comma = np.frombuffer(b",%b," % cells, np.uint8) == ord(",")
+    cuts = [0, *np.flatnonzero(is_comma[:-1] & is_comma[1:]).tolist(), len(cells)]
+    cells = b"null".join([cells[start:stop] for start, stop in pairwise(cuts)])
+    if b"N" in cells or b"a" in cells:
+        cells = cells.replace(b"NA", b"null").replace(b"NaN", b"null").replace(b"nan", b"null")
+    yield cells
+    yield (b"," + cells).replace(b",.", b",0.").replace(b",-.", b",-0.")[1:]
 
 
 def looks_numeric(cell: str) -> bool:

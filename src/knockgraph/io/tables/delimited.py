@@ -4,20 +4,27 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice, pairwise
+from contextlib import suppress
+from functools import partial
+from itertools import chain, compress, cycle, islice, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
+from knockgraph.io.tables.cells import Decimal, to_numbers
 
 Record = tuple[int, list[str]]
 """The number of the line on which a row starts, and its cells."""
 
+Rows = tuple[NDArray[np.float64], list[Any]]
+"""The numbers of some rows, and their cells in each column of text."""
+
 # In order of preference: a file with semicolons often has decimal commas too.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
+_FEW_COLUMNS = 16
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 2**20
 _DECLARED = re.compile(r'"?sep=([\t;,| ])"?', re.IGNORECASE)
@@ -82,55 +89,43 @@ def records(name: str, lines: Iterable[str], separator: str, first: int = 1) -> 
 
 
 def plain_rows(
-    lines: list[str], separator: str, is_number: list[bool], decimal: str | None
-) -> tuple[NDArray[np.float64], NDArray[Any]] | None:
-    """The numbers and the text of lines that are one full row each, or None if they are not.
-
-    NumPy does this about six times as fast as a loop over cells, and rounds as Python does.
-    """
-    runs = [(float if kind else object, len(list(run))) for kind, run in groupby(is_number)]
-    row = np.dtype([(str(k), kind, (size,)) for k, (kind, size) in enumerate(runs)])
-    text = [k for k, kind in enumerate(is_number) if not kind]
-    words: NDArray[Any] = np.empty((len(lines), 0), object)
-
-    def load(lines: Iterable[str], **options: Any) -> NDArray[Any]:
-        delimiter = separator.strip(" ") or None
-        return np.loadtxt(lines, delimiter=delimiter, comments=None, quotechar='"', **options)
-
-    def gathered(table: NDArray[Any], kind: type) -> NDArray[Any]:
-        parts = [table[str(k)] for k, run in enumerate(runs) if run[0] is kind]
-        return np.hstack(parts) if parts else words
-
-    try:
-        try:
-            if decimal == ",":
-                raise ValueError
-            table = load(lines, dtype=row, ndmin=1)
-            words = gathered(table, object)
-        except ValueError:
-            table = load(_respelt(lines, separator, decimal), dtype=row, ndmin=1)
-            words = gathered(table, object)
-            if text and (decimal == "," or "nan" in "".join(words.ravel().tolist())):
-                words = load(lines, dtype=object, usecols=text, ndmin=2)
-    except ValueError:
+    lines: list[str], separator: str, is_number: list[bool], decimal: Decimal | None
+) -> Rows | None:
+    """The rows of lines that are one full row each, or None if they are not."""
+    if len(is_number) <= _FEW_COLUMNS or separator == " " or '"' in "".join(lines):
+        return _rows_by_numpy(lines, separator, is_number, decimal)
+    if set(map(str.count, lines, repeat(separator))) != {len(is_number) - 1}:
         return None
-    joined = "".join(words.ravel().tolist())
-    if len(table) != len(lines) or '"' in joined or "\n" in joined:
+    # The numbers after the last column of text are left joined, as one cell.
+    cuts = 0 if all(is_number) else len(is_number) - is_number[::-1].index(False)
+    kinds, bare = is_number[: cuts + 1], map(str.rstrip, lines, repeat("\n"))
+    cells = list(chain.from_iterable(map(str.split, bare, repeat(separator), repeat(cuts))))
+    joined = separator.join(compress(cells, cycle(kinds)))
+    numbers = to_numbers(joined, separator, decimal, (len(lines), sum(is_number)))
+    text = [cells[k :: len(kinds)] for k, kind in enumerate(kinds) if not kind]
+    return None if numbers is None else (numbers, text)
+
+
+def _rows_by_numpy(
+    lines: list[str], separator: str, is_number: list[bool], decimal: Decimal | None
+) -> Rows | None:
+    """The same for lines with quotation marks, runs of spaces or few columns."""
+    delimiter, mask = separator.strip(" ") or None, np.array(is_number)
+    load: Any = partial(np.loadtxt, lines, comments=None, delimiter=delimiter, quotechar='"')
+    numbers = None
+    if len(mask) <= _FEW_COLUMNS and decimal != ",":  # here NumPy's numbers are quicker
+        with suppress(ValueError):
+            table = load(dtype=[("", float if kind else object) for kind in mask], ndmin=1)
+            columns = [table[name] for name in table.dtype.names]
+            numbers = np.column_stack(list(compress(columns, mask)))
+            text = list(compress(columns, ~mask))
+    if numbers is None:
+        with suppress(ValueError, IndexError):  # rows of another width
+            table = load(dtype=object, ndmin=2)
+            text, cells = list(table.T[~mask]), table[:, mask]
+            numbers = to_numbers("\t".join(cells.ravel().tolist()), "\t", decimal, cells.shape)
+    if numbers is None or len(numbers) != len(lines):
         return None
-    return gathered(table, float), words
-
-
-def _respelt(lines: list[str], separator: str, decimal: str | None) -> list[str]:
-    """With decimal points, and nan for the usual missing values. This spoils any text."""
-    lines = [line.replace("NA", "nan") if "N" in line else line for line in lines]
-    content = "".join(["\n", *lines, "\n"]).encode(errors="replace")
-    if decimal == ",":
-        content = content.translate(bytes.maketrans(b".,", b"?."))
-    if separator != " ":
-        codes = np.frombuffer(content, np.uint8)
-        ends = (codes == ord(separator)) | (codes == ord("\n"))
-        empty = np.flatnonzero(ends[:-1] & ends[1:])
-        empty = empty[(codes[empty] != ord("\n")) | (codes[empty + 1] != ord("\n"))]
-        cuts = pairwise([0, *(empty + 1).tolist(), len(content)])
-        content = b"nan".join([content[start:stop] for start, stop in cuts])
-    return content.decode().split("\n")
+    # A quotation that follows a space, or runs over the end of a line, needs the csv module.
+    words = "".join("".join(column.tolist()) for column in text)
+    return None if '"' in words or "\n" in words else (numbers, text)
