@@ -139,13 +139,22 @@ def p_values(z: Array) -> Array:
     return special.erfc(np.abs(z) * 0.5**0.5)
 
 
+def _ranked(values: Array) -> tuple[Array, Array]:
+    """Each row's order, with NaN last; and its values in that order."""
+    order = np.argsort(np.fmin(values, np.inf), axis=1)  # NumPy sorts far more slowly around a NaN
+    return order, np.take_along_axis(values, order, axis=1)
+
+
+def _adjust_ranked(p: Array) -> Array:
+    tests = (~np.isnan(p)).sum(axis=1, keepdims=True)
+    scaled = p * tests / np.arange(1, p.shape[1] + 1)
+    return np.fmin.accumulate(scaled[:, ::-1], axis=1)[:, ::-1]
+
+
 def adjust_rows(p: Array) -> Array:
     """Benjamini and Hochberg's adjustment within each row. NaN is no test."""
-    order = np.argsort(np.fmin(p, np.inf), axis=1)  # NumPy sorts far more slowly around a NaN
-    tests = (~np.isnan(p)).sum(axis=1, keepdims=True)
-    scaled = np.take_along_axis(p, order, axis=1) * tests / np.arange(1, p.shape[1] + 1)
-    adjusted = np.empty_like(p)
-    np.put_along_axis(adjusted, order, np.fmin.accumulate(scaled[:, ::-1], 1)[:, ::-1], axis=1)
+    (order, ranked), adjusted = _ranked(p), np.empty_like(p)
+    np.put_along_axis(adjusted, order, _adjust_ranked(ranked), axis=1)
     return adjusted
 
 
@@ -157,19 +166,23 @@ def q_values(change: Array, se: Array, apart: tuple[Array, Array] | None = None)
     whole table would let the strong rows buy false calls for the empty ones. The entries
     ``apart`` are left out, as missing.
     """
-    q = change / se
+    q = np.divide(change, se, order="C")
     if apart is not None:
         q[apart] = np.nan
-    for rows in row_chunks(change.shape):
-        q[rows] = adjust_rows(p_values(q[rows]))
-    simes = np.fmin.reduce(q, axis=1, initial=np.nan)
+    # Each row stays sorted until the end, which makes the search among the levels much faster.
+    order = np.empty(q.shape, np.min_scalar_type(q.shape[1]))
+    for rows in row_chunks(q.shape):
+        order[rows], z = _ranked(-np.abs(q[rows]))
+        q[rows] = _adjust_ranked(p_values(z))
+    simes = np.fmin.reduce(q[:, :1], axis=1, initial=np.nan)
     chosen_at = np.sort(adjust_rows(simes[None, ~np.isnan(simes)])[0])
     share = np.arange(len(chosen_at) + 1) / max(len(chosen_at), 1)
     within = chosen_at * share[1:]
     next_level = np.append(chosen_at, 1)
     share[0] = np.nan
-    for rows in row_chunks(change.shape):
+    for rows in row_chunks(q.shape):
         chosen = np.searchsorted(within, q[rows], side="right")
         lowest = np.fmin(q[rows] / share[chosen], next_level[chosen])
-        q[rows] = np.where(np.isnan(q[rows]), np.nan, lowest)
+        lowest[np.isnan(q[rows])] = np.nan
+        np.put_along_axis(q[rows], order[rows], lowest.astype(q.dtype), axis=1)
     return q

@@ -59,7 +59,9 @@ def group_table(effects: Any) -> pd.DataFrame:
     if len(rows) > 1:
         draws = np.random.default_rng(0).poisson(size=(values.shape[1], RESAMPLES))
         draws = draws.astype(np.float32)
-        values, lengths = (each[rows] for each in _profiles(values, draws))
+        values, lengths = _profiles(values, draws)
+        if len(rows) < len(values):
+            values, lengths = values[rows], lengths[rows]
         clusters, stays = _clusters(values, lengths, draws)
         stable = [members[stays[members] >= STABLE] for members in clusters]
         stable.sort(key=lambda members: (-len(members), -stays[members].sum()))
@@ -149,9 +151,9 @@ def _damp_common_direction(z: Array, responders: Array) -> None:
 
 def _clusters(values: Array, lengths: Array, draws: Array) -> tuple[list[Array], Array]:
     """The clusters of two or more rows, and the share of resamples in which each row stays."""
-    similarity = _cosines(values, lengths)
-    distance = np.subtract(1, squareform(similarity, checks=False), dtype=float)
-    tree = hierarchy.linkage(distance, "average")
+    similarity = squareform(_cosines(values, lengths), checks=False)
+    tree = hierarchy.linkage(np.subtract(1, similarity, dtype=float), "average")
+    similarity = squareform(similarity)  # The clustering takes four times its room, so only now.
     label = hierarchy.fcluster(tree, 1 - ALIKE, "distance")
     clusters = [np.flatnonzero(label == k) for k in np.flatnonzero(np.bincount(label) > 1)]
     if not clusters:
@@ -165,7 +167,8 @@ def _clusters(values: Array, lengths: Array, draws: Array) -> tuple[list[Array],
     to_own, to_rival = np.zeros((2, len(values), RESAMPLES))
     for number, members in enumerate(clusters):
         own = values[members]
-        centre = draws * (own.T @ (1 / length[members]))
+        centre = own.T @ (1 / length[members])
+        centre *= draws
         to_others = own @ centre - own**2 @ draws / length[members]
         to_own[members] = to_others / length[members] / (len(members) - 1)
         tempted = np.setdiff1d(np.flatnonzero(rival == number), members)

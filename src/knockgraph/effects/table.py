@@ -142,7 +142,9 @@ class Effects:
             return change, se
         context = self.control_se.index.get_indexer(self.rows["context"])
         shift, explained = self._control_error[:, context if len(self.contexts) > 1 else 0]
-        return change - shift, np.sqrt(se**2 - explained)
+        variance = se**2
+        variance -= explained
+        return change - shift, np.sqrt(variance, out=variance)
 
     @cached_property
     def _control_error(self) -> Array:
