@@ -279,12 +279,17 @@ class Dataset:
             row[[position[target.name] for target in condition.targets]] = True
         return targeted
 
+    def nuisance_terms(self) -> sparse.csr_array:
+        """The ``covariates``, with the quantities standardised and the indicators as they are."""
+        terms = np.empty((self.n_rows, 0)) if self.covariates is None else self.covariates
+        quantities, indicators = np.hsplit(terms, [terms.shape[1] - self.n_batch_terms])
+        centred = quantities - quantities.mean(axis=0)
+        centred /= np.where((spread := centred.std(axis=0)) > 0, spread, 1)
+        return sparse.hstack([*map(sparse.csr_array, (centred, indicators))], "csr", np.float64)
+
     def stored_blocks(self) -> Iterator[tuple[slice, Matrix]]:
         """Each block as it is stored, sparse or dense, with the rows that it covers."""
-        start = 0
-        for block in storage.pieces(self.rows.store):
-            yield slice(start, start + block.shape[0]), block
-            start += block.shape[0]
+        return storage.placed_pieces(self.rows.store)
 
     def labelled_blocks(self) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         """Each block as an array, with the rows that it covers. Do not write to it."""

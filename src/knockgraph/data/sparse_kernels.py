@@ -6,43 +6,84 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from knockgraph._runtime.compiled import lean_kernel
+from knockgraph._runtime.compiled import inner, lean_kernel
+
+Array = NDArray[Any]
+
+
+def csr_arrays(block: Any) -> tuple[Array, ...]:
+    """Row ends, columns and values, in few types so that each kernel is compiled seldom."""
+    values = block.data.astype(np.result_type(block.data.dtype, np.float32), copy=False)
+    return block.indptr.astype(np.int64), block.indices.astype(np.int32, copy=False), values
+
+
+@lean_kernel
+@inner
+def _add_value(seen: Any, value: float, times: int) -> None:
+    seen.nonzeros += times
+    seen.total += times * value
+    seen.squares += times * value * value
+    seen.whole &= value == np.floor(value)
+    seen.low = min(seen.low, value)
+    if value >= seen.high:
+        seen.at_high = seen.at_high + times if value == seen.high else times
+        seen.high = value
 
 
 @lean_kernel
 def add_to_profile(
-    ends: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], weights: Any, profile: Any
+    ends: Array,
+    columns: Array,
+    values: Array,
+    weights: Array,
+    profile: Any,
+    tally: Array,
+    fingerprints: Array,
 ) -> None:
-    """Add the entries of CSR rows, but for zeros, to their columns' records in a profile."""
+    """Add the entries of CSR rows to their columns' records in a profile.
+
+    Small counts, which most entries are, only go into ``tally[column, count]``, which is quicker.
+    """
     for row, weight in enumerate(weights):
         for k in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-            seen, value = profile[np.uint64(columns[k])], np.float64(values[k])
-            if math.isnan(value):
-                seen.present -= 1
-            elif value != 0:
-                seen.nonzeros += 1
-                seen.total += value
-                seen.squares += value * value
-                seen.fingerprint += value * weight
-                if value != np.floor(value):
-                    seen.whole = False
-                if value < seen.low:
-                    seen.low = value
-                if value >= seen.high:
-                    seen.at_high = seen.at_high + 1 if value == seen.high else 1
-                    seen.high = value
+            column, value = np.uint64(columns[k]), values[k]
+            if 0 <= value < tally.shape[1] and value == np.int32(value):
+                tally[column, np.uint32(np.int32(value))] += 1
+            elif math.isnan(value):
+                profile[column].present -= 1
+                continue
+            else:
+                _add_value(profile[column], np.float64(value), 1)
+            fingerprints[column] += value * weight
+
+
+@lean_kernel
+def add_tally(profile: Any, tally: Array) -> None:
+    for column, value in np.ndindex(tally.shape):
+        if value and tally[column, value]:
+            _add_value(profile[column], float(value), tally[column, value])
+
+
+@lean_kernel
+def weighted_totals(ends: Array, columns: Array, values: Array, weights: Any, totals: Any) -> None:
+    """``totals = rows @ weights``, without the copy in double precision that SciPy would make."""
+    for row, assay in np.ndindex(totals.shape):
+        total = 0.0
+        for k in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+            total += values[k] * weights[np.uint64(columns[k]), assay]
+        totals[row, assay] = total
 
 
 @lean_kernel
 def add_rows(
-    ends: NDArray[Any],
-    genes: NDArray[Any],
-    values: NDArray[Any],
-    design_ends: NDArray[Any],
-    columns: NDArray[Any],
-    weights: NDArray[Any],
-    sums: NDArray[Any],
-    squares: NDArray[Any],
+    ends: Array,
+    genes: Array,
+    values: Array,
+    design_ends: Array,
+    columns: Array,
+    weights: Array,
+    sums: Array,
+    squares: Array,
 ) -> None:
     """Add each CSR row, and its squares, to the ``columns`` that a CSR design gives it."""
     for row in range(len(ends) - 1):

@@ -47,6 +47,13 @@ def pieces(store: Store, start: int = 0, stop: int | None = None) -> Iterator[Ma
         yield store.read(first, min(first + step, stop))
 
 
+def placed_pieces(store: Store) -> Iterator[tuple[slice, Matrix]]:
+    """All rows, a block at a time, each with the rows that it covers."""
+    starts = range(0, store.shape[0], block_rows(store.shape[1]))
+    for start, block in zip(starts, pieces(store), strict=True):
+        yield slice(start, start + block.shape[0]), block
+
+
 def dense(matrix: Matrix) -> NDArray[np.float64]:
     """A matrix as compiled code takes it."""
     array = matrix.astype(np.float64).toarray() if sparse.issparse(matrix) else matrix

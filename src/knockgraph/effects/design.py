@@ -15,12 +15,10 @@ from scipy import sparse
 from knockgraph._runtime.errors import InputError
 from knockgraph.data.dataset import Condition, Dataset, Target, told_apart
 from knockgraph.data.groupings import count, crossed, is_nested, membership, of_groups
-from knockgraph.data.preparation.groups import is_combinatorial
+from knockgraph.data.preparation.groups import ENOUGH_CELLS, is_combinatorial
 from knockgraph.effects.significance import Array
 
 CONTROL = -1
-ENOUGH_CELLS = 20
-"""A combination with this many cells stands alone."""
 MOST_OVERLAPPING = 12_000
 """The most units that can share rows with others: their normal equations are dense."""
 
@@ -88,11 +86,12 @@ def lay_out(data: Dataset) -> Design:
     context = np.zeros(data.n_rows, int) if data.context_of_row is None else data.context_of_row
     well = _wells(data, carried, context)
     half, split_by = _split(data, carried, units["perturbation"].to_numpy(), context, well)
+    intercept = sparse.csr_array(np.ones((data.n_rows, 1)))
     return Design(
         tuple(conditions),
         units.reset_index(drop=True),
         carried,
-        _nuisance(data),
+        sparse.hstack([intercept, data.nuisance_terms()], format="csr"),
         context,
         half,
         np.ones(data.n_rows, int),
@@ -239,16 +238,6 @@ def _within_limit(entries: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]
         "guides is too large, and most cells have one."
     )
     return entries[~crowded], (note,)
-
-
-def _nuisance(data: Dataset) -> sparse.csr_array:
-    terms: list[Array] = [np.ones((data.n_rows, 1))]
-    if data.covariates is not None:
-        measured = data.covariates.shape[1] - data.n_batch_terms
-        centred = data.covariates[:, :measured] - data.covariates[:, :measured].mean(axis=0)
-        spread = centred.std(axis=0)
-        terms += [centred / np.where(spread > 0, spread, 1), data.covariates[:, measured:]]
-    return sparse.hstack([sparse.csr_array(term) for term in terms], format="csr")
 
 
 def _wells(data: Dataset, carried: sparse.csr_array, context: Array) -> Array | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from knockgraph.effects.significance import Array, median
+from knockgraph.effects.significance import Array, median, row_chunks
 from knockgraph.effects.sums import Sums
 
 _RIDGE = 1e-6
@@ -91,7 +91,8 @@ class _NormalEquations:
         terms += self.unseen @ (
             self.across.astype(dtype) @ effects - self.across @ self.coupling @ terms
         )
-        effects -= self.coupling.astype(dtype) @ terms.astype(dtype)
+        for units in row_chunks(effects.shape):
+            effects[units] -= self.coupling[units].astype(dtype) @ terms.astype(dtype)
         return effects, terms
 
     def error_of_fit(self, units: sparse.csr_array, terms: Array) -> Array:
@@ -193,7 +194,8 @@ class Regression:
             self.level += centre
             # A median of n values has π/2 times the variance of their mean.
             baseline[:, -1] = np.sqrt(np.pi / 2 * np.median(variance) / len(total))
-        expected[inside] = np.subtract(observed[inside], effects, out=effects)
+        for units in row_chunks(effects.shape):
+            expected[inside[units]] = observed[inside[units]] - effects[units]
         baseline *= np.sqrt(weight @ noisy / weight.sum())
         rows, leverage = carried.sum(axis=0), variance * (averaging @ noisy)
         counting = variance[:, None] * (averaging @ (weight[:, None] / sums.depth))

@@ -42,7 +42,13 @@ class ScreenSums:
         """Perturbations × genes, with an empty last row for CONTROL."""
 
         self._used = used = np.diff(design.carried.indptr) > 0
-        columns = sparse.hstack([design.carried, design.nuisance.multiply(used[:, None])]).tocsr()
+        # Where most rows have one unit, the intercept's sums are nearly those of all units. The
+        # pass then adds up only the difference, which is zero in those rows.
+        self._by_difference = design.carried.nnz < 1.5 * data.n_rows
+        intercept = used - self._by_difference * design.carried.sum(axis=1)
+        terms = design.nuisance[:, 1:].multiply(used[:, None])
+        parts = design.carried, intercept[:, None], terms
+        columns = sparse.hstack(list(map(sparse.csr_array, parts)), "csr")
         # Each context and half gets its own copy of the columns.
         first = (2 * design.context.astype(np.int64) + design.half) * columns.shape[1]
         copies = columns.indices + first.repeat(np.diff(columns.indptr))
@@ -70,6 +76,8 @@ class ScreenSums:
         ones = np.ones(len(source), sums.sums.dtype)
         gather = sparse.csr_array((ones, entries), shape=(len(wanted), len(self._column)))
         own = Sums(gather @ sums.sums, gather @ sums.squares, sums.depth[rows], sums.missing[rows])
+        for summed in (own.sums, own.squares) if self._by_difference else ():
+            summed[len(units)] += summed[: len(units)].sum(axis=0, dtype=float)
         weight = self.wells.weight[rows] if self.wells else self.measure.weights(own.depth)
         spread = 1 / weight if self.wells else 1
         fit = Regression(carried, design.nuisance[rows], own, weight, fitted, control, spread)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knockgraph._runtime.errors import listing
-from knockgraph.effects.design import ENOUGH_CELLS
+from knockgraph.data.preparation.groups import ENOUGH_CELLS
 from knockgraph.effects.significance import FDR, MAD_TO_SD, Array, median, p_values
 from knockgraph.effects.table import Effects
 

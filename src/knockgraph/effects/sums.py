@@ -12,6 +12,7 @@ from knockgraph._runtime.memory import require_memory
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.preparation.depth import DEEP, Depth, fit_depth
+from knockgraph.data.preparation.groups import ENOUGH_CELLS
 from knockgraph.data.storage import (
     Matrix,
     Store,
@@ -23,7 +24,7 @@ from knockgraph.data.storage import (
     with_values,
 )
 from knockgraph.data.subsets import sampled_rows
-from knockgraph.effects.design import ENOUGH_CELLS, Design
+from knockgraph.effects.design import Design
 from knockgraph.effects.significance import Array, median
 
 HALF_COUNT = 0.5
@@ -122,11 +123,9 @@ def _sum_rows(store: Store, measure: Measure, task: tuple[int, sparse.csr_array]
         part.data *= np.repeat(measure.weights(depth), np.diff(part.indptr))
         missing.append(_zero_missing(values))
         if sparse.issparse(values):
-            from knockgraph.data.sparse_kernels import add_rows
+            from knockgraph.data.sparse_kernels import add_rows, csr_arrays
 
-            genes = values.indptr.astype(np.int64), values.indices.astype(np.int32, copy=False)
-            columns = part.indptr.astype(np.int64), part.indices.astype(np.int64)
-            add_rows(*genes, values.data, *columns, part.data.astype(measure.dtype), sums, squares)
+            add_rows(*csr_arrays(values), *csr_arrays(part.astype(measure.dtype)), sums, squares)
         else:
             present, part = compact(part)
             gather = part.T.tocsr()

@@ -21,6 +21,7 @@ equal the highest. ``fingerprint`` is their sum, each times a random weight of i
 all are ``whole`` numbers are ``at_high``, ``squares`` and ``variance`` right.
 """
 
+_TALLIED = 16
 _SUMS = "present", "nonzeros", "at_high", "total", "squares", "fingerprint"
 _FIGURES = [(name, float) for name in (*_SUMS, "low", "high", "average", "variance")]
 _RECORD = np.dtype([*_FIGURES, ("whole", bool)], align=True)
@@ -49,10 +50,19 @@ class Numbers:
 def profile(store: Store) -> Profile:
     seen: Profile = np.zeros(store.shape[1], _RECORD).view(np.recarray)
     seen["present"], seen["low"], seen["high"], seen["whole"] = store.shape[0], np.inf, -np.inf, 1
-    random = np.random.default_rng(0)
+    random, tally = np.random.default_rng(0), np.zeros((len(seen), _TALLIED), np.int32)
+    records, fingerprints = seen.view(_RECORD, np.ndarray), np.zeros(len(seen))
     for block in pieces(store) if len(seen) else ():
-        add = _add_sparse if sparse.issparse(block) else _add_dense
-        add(seen, block, random.random(block.shape[0]))
+        weights = random.random(block.shape[0])
+        if sparse.issparse(block):
+            from knockgraph.data.sparse_kernels import add_tally, add_to_profile, csr_arrays
+
+            add_to_profile(*csr_arrays(block), weights, records, tally, fingerprints)
+        else:
+            _add_dense(seen, block, weights)
+    if tally.any():
+        add_tally(records, tally)
+    seen.fingerprint += fingerprints
     zeros = seen.present - seen.nonzeros  # which sparse blocks leave out
     seen.at_high = np.where((zeros > 0) & (seen.high <= 0), zeros, seen.at_high)
     seen.low[(zeros > 0) & (seen.low > 0)] = seen.high[(zeros > 0) & (seen.high < 0)] = 0
@@ -86,11 +96,3 @@ def _add_dense(seen: Profile, block: Matrix, weights: Floats) -> None:
 
 def _count(marks: Marks) -> Any:
     return marks.view(np.uint8).sum(axis=0, dtype=np.int32)
-
-
-def _add_sparse(seen: Profile, block: Matrix, weights: Floats) -> None:
-    from knockgraph.data.sparse_kernels import add_to_profile
-
-    values = block.data.astype(np.result_type(block.data.dtype, np.float32), copy=False)
-    ends, columns = block.indptr.astype(np.int64), block.indices.astype(np.int32, copy=False)
-    add_to_profile(ends, columns, values, weights, seen.view(_RECORD, np.ndarray))

@@ -11,11 +11,12 @@ from scipy import linalg, sparse
 from knockgraph._runtime.errors import listing
 from knockgraph._runtime.running import one_blas_thread
 from knockgraph._runtime.wording import series
+from knockgraph.data import storage
 from knockgraph.data.columns.profile import Numbers, Profile
 from knockgraph.data.dataset import Dataset, noted, target_names
 from knockgraph.data.groupings import Codes
 from knockgraph.data.moments import Floats
-from knockgraph.data.storage import Sliced, Store, by_column, dense, entries, pieces, with_values
+from knockgraph.data.storage import Sliced, Store, dense
 
 # The share of variance that rounding to five digits can leave unexplained.
 _EXACT = 1e-8
@@ -97,21 +98,20 @@ def _sketch(store: Store, profile: Profile, all_rows: int) -> Floats:
     mixtures = min(rows, _MIXTURES_FOR_COPIES if is_wide else 3 * width // 2 + 50)
     incomplete = (profile.present < all_rows).any()
     sketch, ones = np.zeros((mixtures, width)), np.zeros(mixtures)
-    random, start = np.random.default_rng(0), 0
-    for block in pieces(store):
+    random = np.random.default_rng(0)
+    for span, block in storage.placed_pieces(store):
         own = np.arange(block.shape[0])
         if is_wide:
             mixer = random.standard_normal((len(own), mixtures)).T
         else:
             weights = random.uniform(1, 2, len(own)) * random.choice([-1, 1], len(own))
-            places = (start + own) % mixtures, own
+            places = (span.start + own) % mixtures, own
             mixer = sparse.csr_array((weights, places), (mixtures, len(own)))
         if incomplete:
-            values, means = entries(block), by_column(block, profile.average)
-            block = with_values(block, np.where(np.isnan(values), means, values))
+            values, means = storage.entries(block), storage.by_column(block, profile.average)
+            block = storage.with_values(block, np.where(np.isnan(values), means, values))
         sketch += dense(mixer @ block)
         ones += mixer.sum(axis=1)
-        start += len(own)
     return sketch - np.outer(ones, profile.average)
 
 

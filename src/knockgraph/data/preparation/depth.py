@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import linalg
 
@@ -37,8 +36,6 @@ _COMPARED_GENES = 500
 _PAIRED_GENES = 60
 _PRIOR_ROWS = 10
 
-Columns = NDArray[np.intp]
-
 
 @dataclass(frozen=True, eq=False)
 class Depth:
@@ -57,12 +54,18 @@ class Depth:
     weights: Floats
     means: Floats
     dispersion: Floats
-    assay_of_variable: Columns
+    assay_of_variable: Codes
     measured: Marks
 
     def of(self, block: Matrix) -> Floats:
         """``depth[row, assay]``: about 1 on average, 0 for an empty row, 1 if not measured."""
-        totals = block @ self.weights
+        if sparse.issparse(block):
+            from knockgraph.data.sparse_kernels import csr_arrays, weighted_totals
+
+            totals = np.empty((block.shape[0], len(self.measured)))
+            weighted_totals(*csr_arrays(block), self.weights, totals)
+        else:
+            totals = block @ self.weights
         if np.isnan(totals).any():
             values = entries(block)
             unseen = with_values(block, np.isnan(values)) @ (self.weights * self.means[:, None])
@@ -70,7 +73,7 @@ class Depth:
             totals = seen / np.maximum(1 - unseen, 1e-9)
         return np.where(self.measured, totals, 1)
 
-    def best_genes(self, assay: int, most: int) -> Columns:
+    def best_genes(self, assay: int, most: int) -> Codes:
         """Those that say most about depth."""
         information = self.weights[:, assay] * self.means
         best = np.argsort(-information, kind="stable")[:most]
@@ -194,7 +197,7 @@ def _strata(data: Dataset) -> Codes:
     return crossed(group_of_rows(data), data.context_of_row, data.batch_of_row)
 
 
-def _fit(sample: Floats, strata: Codes, assays: Columns, measured: Marks, counted: bool) -> Depth:
+def _fit(sample: Floats, strata: Codes, assays: Codes, measured: Marks, counted: bool) -> Depth:
     means = column_means(sample)
     dispersion, weights = np.zeros(len(means)), np.zeros((len(means), len(measured)))
     for assay in np.flatnonzero(measured):
@@ -269,7 +272,7 @@ class _Composition:
         return self.member @ linalg.lsqr(overlap, shift, damp=0.02, iter_lim=100)[0]
 
 
-def _decorrelated(data: Dataset, logs: Floats, genes: Columns) -> Floats:
+def _decorrelated(data: Dataset, logs: Floats, genes: Codes) -> Floats:
     """Step 3: damp the log depths until the typical pair of genes is uncorrelated."""
     rows, strata = sampled_rows(data.rows.shape), _strata(data)
     values = sample_of(data.rows.store)[:, genes]

@@ -6,13 +6,14 @@ from scipy import sparse
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.groupings import Codes, membership
 
-_FEWEST_ROWS_ALONE = 20
+ENOUGH_CELLS = 20
+"""A condition with this many rows is estimated on its own."""
 
 
 def is_combinatorial(data: Dataset) -> bool:
     """Whether cells carry many guides each, so that most combinations are seen about once."""
     several = sum(len(condition.targets) > 1 for condition in data.conditions)
-    return several > max(200, data.n_rows / _FEWEST_ROWS_ALONE)
+    return several > max(200, data.n_rows / ENOUGH_CELLS)
 
 
 def groups_of_conditions(data: Dataset) -> sparse.csr_array:
@@ -26,7 +27,7 @@ def groups_of_conditions(data: Dataset) -> sparse.csr_array:
     keys: list[list[object]] = []
     for condition, size in zip(data.conditions, np.bincount(data.condition_of_row), strict=True):
         names = tuple(target.name for target in condition.targets)
-        keys.append([names] if size >= _FEWEST_ROWS_ALONE or not names else [*zip(names)])
+        keys.append([names] if size >= ENOUGH_CELLS or not names else [*zip(names)])
     return membership(keys)
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from knockgraph._runtime.errors import InputError, choose
@@ -77,7 +76,7 @@ def adjust(data: Dataset, run: Run) -> Dataset:
     # With one row per condition there is no "within": the covariates are fitted across them.
     if data.n_rows - (labels.max() + 1) <= terms:
         labels = np.zeros_like(labels)
-    design, sizes = _design(data.covariates, data.n_batch_terms), np.bincount(labels)
+    design, sizes = data.nuisance_terms(), np.bincount(labels)
     centres, overall = mean_by(labels, design), design.mean(axis=0)
     whole = dense(design.T @ design)
     gram = whole - centres.T @ (centres * sizes[:, None])
@@ -108,15 +107,6 @@ def adjust(data: Dataset, run: Run) -> Dataset:
         )
     change = partial(_subtract, design, overall, effects * data.continuous)
     return noted(transformed(data, change), note, covariates=None, n_batch_terms=0)
-
-
-def _design(covariates: NDArray[np.floating], indicators: int) -> sparse.csr_array:
-    """The quantities standardised, and the indicators, which come last, sparse."""
-    quantities, marks = np.hsplit(covariates, [covariates.shape[1] - indicators])
-    centred = quantities - quantities.mean(axis=0)
-    centred /= np.where(centred.any(axis=0), centred.std(axis=0), 1)
-    parts = sparse.csr_array(centred), sparse.csr_array(marks)
-    return sparse.csr_array(sparse.hstack(parts, dtype=np.float64))
 
 
 def _subtract(

@@ -17,7 +17,7 @@ from knockgraph.data.sources.arranging import open_source
 from knockgraph.data.sources.orienting import orient
 from knockgraph.data.sources.source import Request, Source
 from knockgraph.data.sources.stacking import stack
-from knockgraph.data.storage import pieces
+from knockgraph.data.storage import placed_pieces
 from knockgraph.effects.layouts.comparisons import file_label
 from knockgraph.effects.layouts.long import comparisons_in, long_table
 from knockgraph.effects.layouts.roles import KEYS
@@ -116,14 +116,11 @@ def _read(inputs: list[Input], request: Request) -> Reported:
     for statistic, own in about.groupby("statistic", sort=False).indices.items():
         given[statistic] = np.full(shape, np.nan, dtype)
         rows[statistic] = pd.Series(about.heading.to_numpy()[own], keys[row[own]]).reindex(keys)
-    top = 0
-    for piece in pieces(source.store):
-        span = slice(top, top + piece.shape[0])
+    for span, piece in placed_pieces(source.store):
         values = piece.toarray() if sparse.issparse(piece) else piece
         for statistic in set(statistics[span]):
             own = statistics[span] == statistic
             given[statistic][row[span][own]] = values if own.all() else values[own]
-        top = span.stop
     return Reported(name, rows, source.numeric, given, source.aliases, source.notes)
 
 
