@@ -1,12 +1,12 @@
 """``knockgraph nearest``."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from knockgraph._runtime.errors import InputError
 from knockgraph.cli.common.console import say, show_table
 from knockgraph.cli.common.files import open_network, write_table
+from knockgraph.cli.common.lists import assignments
 from knockgraph.cli.common.options import (
     ContextOrMean,
     Count,
@@ -50,8 +50,11 @@ def nearest(
     """
     if bool(want) == (signature is not None):
         raise InputError("Give either --want, as in --want MYC=down, or --signature FILE.")
-    wanted = signature or _amounts(want)
+    for text in want:
+        if not all(map(str.strip, text.rpartition("="))):
+            raise InputError(f"--want {text} has no change. Write it as MYC=-1 or MYC=down.")
     loaded, file = open_network(network, context)
+    wanted = signature or assignments(want, loaded.nodes)
     targets = feasible.among(loaded.nodes)
     table = loaded.nearest(wanted, count, reverse=reverse, by=by, pairs=pairs, targets=targets)
     write_table(out, table, file, signature, feasible.targets_file)
@@ -60,14 +63,3 @@ def nearest(
     show_table(table.dropna(axis="columns", how="all").round(3))
     if out is not None:
         say(f"Wrote {out}.")
-
-
-def _amounts(texts: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in texts:
-        gene, _, amount = (part.strip() for part in text.rpartition("="))
-        if not (gene and amount):
-            raise InputError(f"--want {text} has no change. Write it as MYC=-1 or MYC=down.")
-        if found.setdefault(gene, amount) != amount:
-            raise InputError(f"{gene!r} is given twice, with different values. Keep one.")
-    return found

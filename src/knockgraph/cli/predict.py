@@ -1,12 +1,12 @@
 """``knockgraph predict``."""
 
-from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from knockgraph._runtime.errors import InputError
 from knockgraph.cli.common.console import say, show_table
 from knockgraph.cli.common.files import open_network, write_table
+from knockgraph.cli.common.lists import assignments
 from knockgraph.cli.common.options import (
     ContextOrMean,
     Interval,
@@ -67,14 +67,14 @@ def predict(
             raise InputError(
                 "--given combines with --do alone. Write each action as --do GENE=STATE."
             )
-        observed, forced = _assignments(given, loaded.nodes), _assignments(do, loaded.nodes)
+        observed, forced = assignments(given, loaded.nodes), assignments(do, loaded.nodes)
         table = shown = loaded.query(given=observed, do=forced, interval=interval)
     else:
         discrete = [name for name, own in zip(loaded.nodes, loaded.states, strict=False) if own]
         requests: dict[str, Any] = {
             action: {
                 name: text if action == "level" and name in discrete else _number(text)
-                for name, text in _assignments(texts, loaded.nodes).items()
+                for name, text in assignments(texts, loaded.nodes).items()
             }
             for action, texts in vars(actions).items()
         }
@@ -88,18 +88,6 @@ def predict(
         say(f"The other {len(table) - len(shown):,} of {len(table):,} are unlikely to be reached.")
     if out is not None:
         say(f"Wrote {out}.")
-
-
-def _assignments(texts: Sequence[str], names: Collection[str]) -> dict[str, str | None]:
-    """From NAME or NAME=VALUE. A name and a state may themselves hold an equals sign."""
-    found: dict[str, str | None] = {}
-    for text in texts:
-        fitting = [name for name in names if text == name or text.startswith(f"{name}=")]
-        name = max(fitting, key=len) if fitting else text.partition("=")[0]
-        value = text[len(name) + 1 :].strip() or None
-        if found.setdefault(name if fitting else name.strip(), value) != value:
-            raise InputError(f"{name!r} is given twice, with different values. Keep one.")
-    return found
 
 
 def _number(text: str | None) -> float | str | None:

@@ -11,7 +11,7 @@ from knockgraph._runtime.compiled import inner, lean_kernel
 Array = NDArray[Any]
 
 
-def csr_arrays(block: Any) -> tuple[Array, ...]:
+def csr_arrays(block: Any) -> tuple[Array, Array, Array]:
     """Row ends, columns and values, in few types so that each kernel is compiled seldom."""
     values = block.data.astype(np.result_type(block.data.dtype, np.float32), copy=False)
     return block.indptr.astype(np.int64), block.indices.astype(np.int32, copy=False), values
@@ -58,7 +58,8 @@ def add_to_profile(
 
 
 @lean_kernel
-def add_tally(profile: Any, tally: Array) -> None:
+def add_tally(profile: Any, tally: Any) -> None:
+    """Add the small counts to the records too, once all rows have been tallied."""
     for column, value in np.ndindex(tally.shape):
         if value and tally[column, value]:
             _add_value(profile[column], float(value), tally[column, value])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from knockgraph.data.groupings import crossed, of_groups
+from knockgraph.data.groupings import Codes, crossed, of_groups
 from knockgraph.io.tables.cells import as_text, clean, label_key
 
 MOST_WORDS = 10_000
@@ -89,7 +89,7 @@ class Words:
     def cell(self, row: int) -> str:
         return self.values[self.codes[row]]
 
-    def take(self, rows: NDArray[np.intp]) -> "Words":
+    def take(self, rows: Codes) -> "Words":
         return Words(self.values, self.codes[rows], self.declared, self.ordered)
 
     def first_row(self, value: str) -> int:

@@ -10,7 +10,7 @@ from knockgraph.effects.regression import Means
 from knockgraph.effects.significance import FDR, Array, p_values, q_values
 
 _MOST_PAIRS = 50
-_QUIET = 1.0
+_NO_RESPONSE_Z = 1.0
 _FEWEST_POSING = 3
 
 
@@ -78,4 +78,4 @@ def _sibling_differences(means: Means, perturbation: Array, noise: Noise) -> tup
     second = second[np.argsort(-means.rows[second], kind="stable")[:_MOST_PAIRS]]
     (a, of_a), (b, of_b) = (noise.of_units(noise.recentred(means[k])) for k in (second - 1, second))
     z = (a / of_a + b / of_b) / np.sqrt(1 / of_a + 1 / of_b)
-    return np.where(np.abs(z) < _QUIET, (a - b) / 2**0.5, np.nan), (of_a + of_b) / 2
+    return np.where(np.abs(z) < _NO_RESPONSE_Z, (a - b) / 2**0.5, np.nan), (of_a + of_b) / 2

@@ -165,10 +165,10 @@ def _with_guides(data: Dataset, entries: pd.DataFrame, singles: list[Condition])
         entries = entries.assign(name=of_single[entries["perturbation"]])
         both = entries.merge(carried, "outer", ["row", "name"]).drop(columns="name")
         bare, spare = both["guide"].isna(), both["perturbation"].isna()
-        wanting = both[bare].drop_duplicates("row", keep=False).set_index("row")["perturbation"]
-        both.loc[spare, "perturbation"] = both["row"][spare].map(wanting).fillna(CONTROL)
-        served = bare & both["row"].isin(wanting.index.intersection(both["row"][spare]))
-        entries = _name_guides(both[~served].fillna(-1).astype(int), data.guides.names)
+        unguided = both[bare].drop_duplicates("row", keep=False).set_index("row")["perturbation"]
+        both.loc[spare, "perturbation"] = both["row"][spare].map(unguided).fillna(CONTROL)
+        replaced = bare & both["row"].isin(unguided.index.intersection(both["row"][spare]))
+        entries = _name_guides(both[~replaced].fillna(-1).astype(int), data.guides.names)
     unnamed = np.ones(data.n_rows, bool)
     unnamed[entries["row"]] = False
     labels = np.array([condition.label for condition in data.conditions], dtype=object)
@@ -206,13 +206,13 @@ def _with_combinations(
     # Where guides fall into cells by chance, many cells have more than three.
     if rows[order > 3].sum() <= 0.05 * data.n_rows:
         enough = min(enough, np.median(rows[order == 1]) / 2 if (order == 1).any() else 1)
-    standing = np.flatnonzero((order > 1) & (rows >= enough))
+    well_tried = np.flatnonzero((order > 1) & (rows >= enough))
     alone = parts.T @ (rows * (order == 1))
     apart = np.zeros(len(rows), bool)
-    apart[standing] = parts[standing] @ (alone < enough) == 0
+    apart[well_tried] = parts[well_tried] @ (alone < enough) == 0
     position = np.full(len(rows), -1)
-    position[standing] = len(conditions) + np.arange(len(standing))
-    conditions += [data.conditions[k] for k in standing]
+    position[well_tried] = len(conditions) + np.arange(len(well_tried))
+    conditions += [data.conditions[k] for k in well_tried]
     own = np.flatnonzero(position[data.condition_of_row] >= 0)
     labels = data.condition_of_row[own]
     added = {"row": own, "perturbation": position[labels], "guide": "", "fitted": apart[labels]}
@@ -275,8 +275,8 @@ def _split(
 
     def alternate(parts: Array, *within: Array | None) -> Array:
         """Whole parts go to each half in turn, in order of size within what they belong to."""
-        homes = [of_groups(parts, codes) for codes in within if codes is not None]
-        return (np.lexsort((np.bincount(parts), *homes)).argsort() % 2)[parts]
+        outer = [of_groups(parts, codes) for codes in within if codes is not None]
+        return (np.lexsort((np.bincount(parts), *outer)).argsort() % 2)[parts]
 
     def ways() -> Iterator[tuple[Array, str]]:
         by_row = alternate(smallest, data.stratum_of_row, unit, context)
@@ -286,8 +286,8 @@ def _split(
             if divides(np.where(perturbation[unit] == CONTROL, by_row, by_guide)):
                 yield np.where(has_siblings, by_guide, by_row), "guide"
         if (subject := data.subject_of_row) is not None:
-            homes = data.stratum_of_row, perturbation[unit], context
-            nesting = [home for home in homes if home is not None and is_nested(subject, home)]
+            levels = data.stratum_of_row, perturbation[unit], context
+            nesting = [codes for codes in levels if codes is not None and is_nested(subject, codes)]
             yield alternate(subject, *nesting), "subject"
         if well is None and data.batch_of_row is not None:
             yield alternate(data.batch_of_row, context), "batch"

@@ -24,7 +24,8 @@ MISFIT = 0.15
 """How far a guide's change may differ from strength × response, as a share of it."""
 FAILED = 0.25
 """A guide with less than this share of its target's dose is left out."""
-_CONFIRMED = 2.0
+_CONFIRMING_Z = 2.0
+"""A gene responds only if it has this z-score without any one of the target's guides."""
 _MARGIN = 1.5
 """Weights that are fitted to a gene inflate its z-score, so only genes that are significant by this
 margin without them are used to fit them."""
@@ -94,7 +95,7 @@ class _Guides:
 
         # A change in the target itself needs only one guide. Any other needs a second guide too.
         without = np.sign(z) * self.others(evidence) / np.sqrt(self.others(precision))
-        confirmed = ~(self.over_siblings(np.fmin, without) < _CONFIRMED)
+        confirmed = ~(self.over_siblings(np.fmin, without) < _CONFIRMING_Z)
         strongest = self.over_siblings(np.maximum, evidence * self.change)
         self.responds = (np.abs(z) > threshold + _MARGIN) & confirmed
         self.responds |= self.is_own & (np.fmax(z**2, strongest) > 3**2)
@@ -123,8 +124,8 @@ class _Guides:
         weight = self.precision * strength * ~failed / (1 + squared_z.sum(axis=1) / n_genes)
         weight = self.shares(weight if self.given is None else self.given.to_numpy())
         change, se = self._mean(means, noise, weight, True)
-        if self.given is None and len(hit := np.flatnonzero(off_target.any(axis=0))):
-            genes, used = self.genes[hit], ~off_target[:, hit]
+        if self.given is None and len(affected := np.flatnonzero(off_target.any(axis=0))):
+            genes, used = self.genes[affected], ~off_target[:, affected]
             again = self._mean(means.of_genes(genes), noise.select(genes), weight, used)
             change[:, genes], se[:, genes] = again
         escaped, escaped_guide = self._escapes(self.responds & ~off_target, weight > 0)

@@ -21,7 +21,8 @@ ALIKE = 0.4
 STILL_ALIKE = 0.3
 """A member of a group stays in a resample if it is this like the others, and nearest to them."""
 STABLE = 0.75
-"""The least share of resamples in which a member stays. A likeness in one gene survives 63%."""
+"""The least share of resamples in which a member stays. One gene is in 63% of them, so it cannot
+hold a group together."""
 RESAMPLES = 100
 
 _LARGE_Z = 8.0
@@ -153,7 +154,7 @@ def _clusters(values: Array, lengths: Array, draws: Array) -> tuple[list[Array],
     """The clusters of two or more rows, and the share of resamples in which each row stays."""
     similarity = squareform(_cosines(values, lengths), checks=False)
     tree = hierarchy.linkage(np.subtract(1, similarity, dtype=float), "average")
-    similarity = squareform(similarity)  # The clustering takes four times its room, so only now.
+    similarity = squareform(similarity)  # square again, now that the clustering's copies are freed
     label = hierarchy.fcluster(tree, 1 - ALIKE, "distance")
     clusters = [np.flatnonzero(label == k) for k in np.flatnonzero(np.bincount(label) > 1)]
     if not clusters:
@@ -171,6 +172,6 @@ def _clusters(values: Array, lengths: Array, draws: Array) -> tuple[list[Array],
         centre *= draws
         to_others = own @ centre - own**2 @ draws / length[members]
         to_own[members] = to_others / length[members] / (len(members) - 1)
-        tempted = np.setdiff1d(np.flatnonzero(rival == number), members)
-        to_rival[tempted] = values[tempted] @ centre / length[tempted] / len(members)
+        outsiders = np.setdiff1d(np.flatnonzero(rival == number), members)
+        to_rival[outsiders] = values[outsiders] @ centre / length[outsiders] / len(members)
     return clusters, (to_own >= np.maximum(to_rival, STILL_ALIKE)).mean(axis=1)

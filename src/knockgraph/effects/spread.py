@@ -40,7 +40,7 @@ _SIZES = (*np.geomspace(2, 16, 8), 32, 80)
 _PRIOR_LINES = 5.0
 """How many lines it takes to outweigh what is believed beforehand."""
 _NOISIEST_LINE = 5.0
-"""Against the other rows, as if it had a 25th of their cells. More than that is a response."""
+"""The most by which one line's noise may exceed the others'. Any further spread is response."""
 _TOLERATED = 1.25
 """Errors that are off by less are left as they are."""
 _HIGHEST_RANK = 20
@@ -77,7 +77,7 @@ def _gene_scales(change: Array, rows: Array) -> tuple[Array, Array]:
 
 
 def _has_long_rows(table: Array) -> bool:
-    """Whether a row shows its own noise, with what the other rows teach."""
+    """Whether rows have enough entries to estimate their noise. A large table needs half."""
     return table.shape[1] >= _FEWEST_IN_LINE / (2 if table.size >= FEWEST_ENTRIES else 1)
 
 
@@ -95,7 +95,7 @@ def error_factors(z: Array, own: Array) -> tuple[float, Array, Array]:
         return sd if is_noise else 1.0, rows, genes
     by_row, by_gene = _unshared(_sample(z)), _unshared(_sample(z.T))
     lines = _sample((by_row if z.shape[1] >= z.shape[0] else by_gene).T).T
-    # Errors that are right for the quieter lines are not wrong throughout.
+    # Judge the whole table by its lower quartile, so that noisy lines do not widen all errors.
     whole = float(np.nanquantile(_scales(lines, anchored=False)[0], 0.25))
     if whole < _TOLERATED:
         # Errors are far too large where SDs were given for them. Shrunken estimates are narrow
@@ -233,7 +233,7 @@ def _posterior(logs: Array, grid: Array, belief: Array, smooth: bool) -> Array:
         if smooth:
             scale_counts = ndimage.gaussian_filter1d(scale_counts, 0.5)
         of_scale = (scale_counts + _PRIOR_LINES * belief) / (len(some) + _PRIOR_LINES)
-        # Half of the belief stays, so that a line may be unlike all others.
+        # Half of the weight stays with the first prior, so that a line may be unlike all others.
         of_shape = (shape_counts / len(some) + usual) / 2
     chunks = row_chunks((len(logs), table.shape[1] // 10))
     joint = np.vstack([likelihood(logs[rows]) @ of_shape.astype(np.float32) for rows in chunks])

@@ -11,7 +11,7 @@ from scipy import sparse
 from knockgraph._runtime.memory import require_memory
 from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset
-from knockgraph.data.preparation.depth import DEEP, Depth, fit_depth
+from knockgraph.data.preparation.depth import DEEP, SHALLOWEST, Depth, fit_depth
 from knockgraph.data.preparation.groups import ENOUGH_CELLS
 from knockgraph.data.storage import (
     Matrix,
@@ -28,7 +28,6 @@ from knockgraph.effects.design import Design
 from knockgraph.effects.significance import Array, median
 
 HALF_COUNT = 0.5
-_SHALLOWEST = 0.02
 _ROWS_PER_SUM, _MOST_TASKS = 16, 16
 _COPIES = 3
 """The peak memory of the whole estimate, in multiples of the sums."""
@@ -52,7 +51,7 @@ class Measure:
 
     def of(self, block: Matrix) -> tuple[Matrix, Array]:
         """A block's values, in a copy, and its rows' depths."""
-        depth = np.maximum(self.depth.of(block), _SHALLOWEST)
+        depth = np.maximum(self.depth.of(block), SHALLOWEST)
         assay = self.depth.assay_of_variable
         if sparse.issparse(block) and self.kind != "logs" and not self.origin.any():
             if depth.shape[1] == 1:

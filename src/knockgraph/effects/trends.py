@@ -12,7 +12,7 @@ from knockgraph.effects.significance import FDR, Array, q_values
 COLUMNS = ["perturbation", "context", "along", "at", "gene", "slope", "se", "q_value", "first"]
 
 
-class Series(NamedTuple):
+class Course(NamedTuple):
     """The rows of one treatment, by rising level ``along`` dose or time; the other is ``at``."""
 
     perturbation: str
@@ -23,7 +23,7 @@ class Series(NamedTuple):
     rows: Array
 
 
-def find_series(effects: Any) -> Iterator[Series]:
+def find_series(effects: Any) -> Iterator[Course]:
     """Those with two levels or more."""
     found, contexts = defaultdict(list), effects.rows["context"]
     for row, (condition, context) in enumerate(zip(effects.conditions, contexts, strict=True)):
@@ -35,7 +35,7 @@ def find_series(effects: Any) -> Iterator[Series]:
     for key, members in found.items():
         levels, rows = map(np.array, zip(*sorted(members), strict=True))
         if levels[0] < levels[-1]:
-            yield Series(*key, levels, rows)
+            yield Course(*key, levels, rows)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -13,13 +13,13 @@ from scipy.sparse.linalg import splu
 
 from knockgraph._runtime.errors import InputError, listing
 
-Effects = Mapping[str, Mapping[str, float]]
+Slopes = Mapping[str, Mapping[str, float]]
 """``effects[gene][parent]``, for every gene."""
 
 MAX_FEEDBACK_GENES = 2_000
 
 
-def _matrix(effects: Effects) -> sparse.csc_array:
+def _matrix(effects: Slopes) -> sparse.csc_array:
     position = {gene: k for k, gene in enumerate(effects)}
     matrix = sparse.dok_array((len(position), len(position)))
     for gene, own in effects.items():
@@ -28,7 +28,7 @@ def _matrix(effects: Effects) -> sparse.csc_array:
     return matrix.tocsc()
 
 
-def feedback_groups(effects: Effects) -> list[list[str]]:
+def feedback_groups(effects: Slopes) -> list[list[str]]:
     """The sets of genes that all act on each other, and none in a DAG."""
     genes = np.array(list(effects), dtype=object)
     for gene in (gene for gene in genes if gene in effects[gene]):
@@ -45,7 +45,7 @@ def feedback_groups(effects: Effects) -> list[list[str]]:
 class Equilibrium:
     """The steady states of a network. Arrays have a row per sample and a column per gene."""
 
-    def __init__(self, effects: Effects) -> None:
+    def __init__(self, effects: Slopes) -> None:
         self._effects, self._groups = effects, feedback_groups(effects)
         self._refuse_runaway(held=())
         self._solver = splu(sparse.eye_array(len(effects), format="csc") - _matrix(effects))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Plan(NamedTuple):
     """How many rows to draw, and for each gene the rows in which it is a target."""
 
     rows: int
-    hits: Mapping[str, Sequence[tuple[slice, Target]]]
+    targeted: Mapping[str, Sequence[tuple[slice, Target]]]
 
 
 def sign_of(target: Target) -> int:
@@ -88,10 +89,10 @@ def _in_order(
         for parent, effect in network.effects[gene].items():
             level += effect * levels[parent]
         mean, sd = level[pilot].mean(), level[pilot].std()
-        for hit, target in plan.hits.get(gene, ()):
+        for perturbed, target in plan.targeted.get(gene, ()):
             if target.kind == "hard":
-                level[hit] = mean + _HARD_NOISE * sd * noise[hit]
-            level[hit] += strength * sd * sign_of(target)
+                level[perturbed] = mean + _HARD_NOISE * sd * noise[perturbed]
+            level[perturbed] += strength * sd * sign_of(target)
         levels[gene] = level
     return levels
 
@@ -117,11 +118,11 @@ def _at_equilibrium(
     mean, sd = pilot.mean(axis=0), pilot.std(axis=0)
     held: dict[tuple[int, int], dict[int, float]] = defaultdict(dict)
     for k, gene in enumerate(genes):
-        for hit, target in plan.hits.get(gene, ()):
+        for perturbed, target in plan.targeted.get(gene, ()):
             shift = strength * sd[k] * sign_of(target)
-            inputs[hit, k] += shift
+            inputs[perturbed, k] += shift
             if target.kind == "hard":
-                held[hit.start, hit.stop][k] = mean[k] + shift
+                held[perturbed.start, perturbed.stop][k] = mean[k] + shift
     levels = system.levels(inputs)
     for (start, stop), goal in held.items():
         noise = _HARD_NOISE * sd[list(goal)] * rng.standard_normal((stop - start, len(goal)))
@@ -137,7 +138,7 @@ def draw_discrete(
 
     That is the soft intervention of Markowetz's model: p becomes (p + strength) / (1 + strength).
     """
-    if strength is not None and all(t.kind == "hard" for h in plan.hits.values() for _, t in h):
+    if strength is not None and all(t.kind == "hard" for _, t in chain(*plan.targeted.values())):
         raise InputError("In a discrete network, strength applies only to soft interventions.")
     odds = STRENGTH if strength is None else not_negative("strength", strength)
     codes: dict[str, NDArray[np.integer]] = {}
@@ -147,11 +148,11 @@ def draw_discrete(
         below = network.tables[gene].cumsum(axis=-1)[..., :-1]
         thresholds = below[tuple(codes[parent] for parent in network.parents[gene])]
         code = (rng.random((plan.rows, 1)) >= thresholds).sum(axis=1, dtype=np.int32)
-        for hit, target in plan.hits.get(gene, ()):
+        for perturbed, target in plan.targeted.get(gene, ()):
             chance = 1 if target.kind == "hard" else odds / (1 + odds)
-            forced = rng.random(hit.stop - hit.start) < chance
+            forced = rng.random(perturbed.stop - perturbed.start) < chance
             state = ranked[-1 if target.direction == "up" else 0]
-            code[hit][forced] = network.states[gene].index(state)
+            code[perturbed][forced] = network.states[gene].index(state)
         codes[gene] = code
         drawn = pd.Categorical.from_codes(code, network.states[gene])
         columns[gene] = drawn.reorder_categories(ranked, ordered=True)

@@ -196,12 +196,12 @@ def _plan(sizes: dict[Condition, int], genes: tuple[str, ...]) -> Plan:
             f"A gene's name clashes with {LABELS!r} or a condition's label. Rename it."
         )
     check_size(sum(sizes.values()), len(genes))
-    start, hits = 0, defaultdict(list)
+    start, targeted = 0, defaultdict(list)
     for condition, size in sizes.items():
         for target in condition.targets:
-            hits[target.name].append((slice(start, start + size), target))
+            targeted[target.name].append((slice(start, start + size), target))
         start += size
-    return Plan(start, hits)
+    return Plan(start, targeted)
 
 
 def _design(sizes: dict[Condition, int]) -> pd.DataFrame:

@@ -29,9 +29,9 @@ _ROWS_FOR_QUARTILES = 1000
 # An outlier lies this many ranges beyond the other values. In a long table, one range is enough
 # where its row has a second such value.
 _FAR_ALONE, _MANY_ROWS = 2.5, 500
-# So far away, not even the row's own perturbation explains a value.
+# A target this many ranges beyond the other values is an outlier even in its own condition.
 _ABSURD = 20
-# More far values than this are a population.
+# With more far values than this, they are a subpopulation and no outliers.
 _MOST_OUTLIERS, _LARGEST_SHARE = 3, 0.005
 # The range of a few thousand normal values, in standard deviations.
 _NORMAL_RANGE = 7

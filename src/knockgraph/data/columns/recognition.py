@@ -26,7 +26,7 @@ from knockgraph.io.tables import headings
 from knockgraph.io.tables.cells import fold
 
 LARGEST_VALUE = 1e100
-_WIDEST_TYPED_HEADER = 1000
+WIDEST_TYPED_HEADER = 1000
 _DESIGN = ("settings", "batches", "annotations", "identifiers")
 _TAGS = "guides or sample tags"
 _WAY_OUT = (
@@ -127,7 +127,7 @@ def _check_shape(source: Source, candidates: list[str]) -> None:
             f"{MAX_VARIABLES:,}. If these are cells, set the genes_in_rows option."
         )
     # In a list of probes a gene may recur. In a header that someone typed, that is a typo.
-    if source.all_genes or len(candidates) > _WIDEST_TYPED_HEADER:
+    if source.all_genes or len(candidates) > WIDEST_TYPED_HEADER:
         return
     for name, copies in source.repeated.items():
         if len(set(copies) & set(candidates)) > 1:

@@ -12,7 +12,7 @@ from scipy import special
 from knockgraph.data.dataset import Dataset
 from knockgraph.data.groupings import Codes, Marks, connected, count, crossed, of_groups
 from knockgraph.data.moments import Floats, centred_within, column_means, mean_by, sum_by
-from knockgraph.data.preparation.depth import DEEP, FEWEST_GENES
+from knockgraph.data.preparation.depth import DEEP, FEWEST_GENES, SHALLOWEST
 from knockgraph.data.storage import dense, select
 from knockgraph.data.subsets import TakenRows, spaced_rows
 
@@ -104,7 +104,7 @@ class Anova:
             values = np.where(np.isnan(values), means, values)
         if data.scale == "counts" and len(genes) >= FEWEST_GENES:
             depth = values @ (1 / (DEEP + means))
-            values = values / np.maximum(depth / depth.mean(), 0.02)[:, None]
+            values = values / np.maximum(depth / depth.mean(), SHALLOWEST)[:, None]
         if data.scale == "counts" and len(genes) and np.median(means) >= DEEP:
             values = np.log1p(values)
         centred = (values - values.mean(axis=0)).astype(np.float32)

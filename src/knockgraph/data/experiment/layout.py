@@ -10,7 +10,7 @@ import pandas as pd
 from knockgraph._runtime.errors import InputError, listing
 from knockgraph.data.columns.amounts import Amounts, Axis, find_amounts, read_amounts
 from knockgraph.data.columns.roles import Roles
-from knockgraph.data.columns.states import order_states
+from knockgraph.data.columns.states import MOST_LEVELS, order_states
 from knockgraph.data.dataset import Dataset, noted
 from knockgraph.data.experiment import levels
 from knockgraph.data.experiment.adjusting import read_levels, with_covariates
@@ -24,7 +24,7 @@ from knockgraph.io.tables import headings
 from knockgraph.io.tables.cells import is_missing, mostly_numeric
 from knockgraph.io.tables.headings import names_batch, names_individual
 
-_MOST_NUMBERED, _MOST_CATEGORIES = 32, 200
+_MOST_CATEGORIES = 200
 
 
 def with_design(
@@ -95,7 +95,7 @@ def _is_measured(name: str, words: Words) -> bool:
     tests = *grouping, headings.names_identifier, headings.names_dose, headings.names_time
     if words.declared or any(test(name) for test in tests):
         return False
-    is_varied = len(words.counts) > _MOST_NUMBERED or headings.names_annotation(name)
+    is_varied = len(words.counts) > MOST_LEVELS or headings.names_annotation(name)
     return is_varied and mostly_numeric(words.counts)
 
 

@@ -31,6 +31,9 @@ many do for a named assay, and for observations in which most pairs of genes cov
 DEEP = 8
 """With a typical count this high, the logarithm of a single count is a fair measurement."""
 
+SHALLOWEST = 0.02
+"""No row is divided by a smaller depth, where the average one is 1."""
+
 _LARGEST_PANEL = 300
 _COMPARED_GENES = 500
 _PAIRED_GENES = 60

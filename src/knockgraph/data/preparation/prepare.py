@@ -41,7 +41,7 @@ def prepare(data: Dataset, run: Run, *, genes: Genes = None, transform: str = "a
 
 
 def _by_subject(data: Dataset, run: Run) -> Dataset:
-    """Leave no offset that one subject's rows share to pass for covariation.
+    """Remove the offsets that a subject's rows share, which would pass for covariation.
 
     A few technical replicates become their mean. Cells are moved to their condition's mean.
     """

@@ -100,8 +100,8 @@ def _partners(names: Collection[str], listed: list[str]) -> dict[str, int]:
         alike: dict[str, list[str]] = {}
         for name in free if len(found) < len(names) else ():
             alike.setdefault(spell(name), []).append(name)
-        hits = {name: alike.get(spell(name), []) for name in names if name not in found}
-        found |= {name: free[hit[0]] for name, hit in hits.items() if len(hit) == 1}
+        matches = {name: alike.get(spell(name), []) for name in names if name not in found}
+        found |= {name: free[match[0]] for name, match in matches.items() if len(match) == 1}
         free = {name: row for name, row in free.items() if name not in found}
     return found
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from knockgraph._runtime.errors import InputError
-from knockgraph.data.groupings import crossed
+from knockgraph.data.groupings import Codes, crossed
+from knockgraph.data.moments import Floats
 from knockgraph.data.sources.features import with_features
 from knockgraph.data.sources.source import Request, Source
 from knockgraph.data.storage import Sliced
@@ -25,10 +25,8 @@ _MOST_COLUMNS = 40
 # The headings that qPCR machines give the gene that was assayed.
 _ASSAYS = ("targetname", "target", "detector", "detectorname", "assay", "assayname", "primer")
 
-Rows = NDArray[np.intp]
 
-
-def groups_of(columns: Sequence[Words], size: int) -> tuple[Rows, Rows]:
+def groups_of(columns: Sequence[Words], size: int) -> tuple[Codes, Codes]:
     """For each row the number of its combination of values, and the first row of each."""
     group = pd.factorize(crossed(np.zeros(size, int), *(words.codes for words in columns)))[0]
     return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
@@ -38,8 +36,8 @@ def pivot(
     source: Source,
     keys: Sequence[str],
     genes: Sequence[str],
-    values: Mapping[str, NDArray[np.float64]],
-    rows: Rows,
+    values: Mapping[str, Floats],
+    rows: Codes,
     *,
     twice: str | None,
     absent: float = np.nan,
@@ -92,7 +90,7 @@ def pivot(
     return with_features(wide, details.pop(best), details)
 
 
-def _respelt(names: Words, group: Rows | None = None) -> Words:
+def _respelt(names: Words, group: Codes | None = None) -> Words:
     """With the usual spelling of each, unless two occur in one group, as the genes dl and Dl do."""
     spellings = defaultdict(list)
     for name in sorted(names.counts, key=names.counts.__getitem__, reverse=True):

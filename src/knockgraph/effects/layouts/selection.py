@@ -65,7 +65,7 @@ def with_left_out(
     z, listed = np.abs(change / se), np.isfinite(change).sum(axis=1, keepdims=True)
     tests = _implied_tests(given)
     if not tests and is_absent.mean() >= _LEFT_OUT and "adjusted" not in given:
-        # At worst, a typical row holds just the tests that pass by chance.
+        # Assume the worst: a typical row lists only the tests that passed the cutoff by chance.
         cutoff = 2 * special.ndtr(-np.nanmin(z[is_kept]))
         tests = min(np.median(is_kept.sum(axis=1)) / cutoff, _MOST_GENES) if cutoff > 1e-4 else 0
     if tests > 1.1 * np.median(listed):

@@ -190,7 +190,7 @@ def _z_of_p(p: Array) -> Array:
 
 
 def _errors_of_z(change: Array, z: Array) -> Array:
-    """Zero over zero says nothing, so a test that found nothing at all takes its gene's error."""
+    """The change over its z-score. Where either is about zero, at least the gene's median error."""
     se = np.abs(change) / np.maximum(z, _SMALLEST_Z)
     is_null = ((z < _SMALLEST_Z) | (change == 0)) & ~np.isnan(se)
     return np.where(is_null, np.fmax(se, typical_errors(se, ~is_null)), se) if is_null.any() else se

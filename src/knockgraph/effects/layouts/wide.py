@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from knockgraph._runtime.errors import InputError, listing
+from knockgraph.data.columns.recognition import WIDEST_TYPED_HEADER
 from knockgraph.data.controls import is_control
 from knockgraph.data.sources.source import Request, Source
 from knockgraph.data.words import Words
@@ -73,7 +74,7 @@ def wide_table(source: Source, request: Request, statistic: str, layer: str) -> 
     genes, store = source.measured(taken | set(filter(names_annotation, source.text)))
     notes = source.notes
     if not source.all_genes:
-        if (twice := source.repeated.keys() - {label}) and len(genes) <= 1000:
+        if (twice := source.repeated.keys() - {label}) and len(genes) <= WIDEST_TYPED_HEADER:
             raise InputError(f"{source.name} has several columns named {listing(twice)}. Keep one.")
         if others := [name for name in source.text if name not in {*taken, *genes}]:
             notes += (f"{source.name}: not taken as genes: {listing(others)}.",)
