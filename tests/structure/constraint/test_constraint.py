@@ -229,6 +229,13 @@ def test_a_time_limit_returns_what_there_is():
     assert not found.finished and "time limit" in found.notes[-1]
 
 
+def test_an_unfinished_skeleton_keeps_few_neighbours_and_the_required_edges():
+    values = np.random.default_rng(0).normal(size=(200, 50))
+    data = dataset({f"G{k}": column for k, column in enumerate(values)}, np.zeros(50, int), [])
+    found = learn(data, knowledge={"required": [("G198", "G199")]}, run=replace(RUN, deadline=0))
+    assert found.has_edge[198, 199] and (found.pattern | found.pattern.T).sum(axis=0).max() <= 21
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -110,6 +110,8 @@ def _triples(
 ) -> Iterator[tuple[Triple, float, float]]:
     """Each path of two edges between one of the pairs, with the best log p without and with m."""
     for x in range(plan.variables):
+        if run.out_of_time():
+            return
         run.report("Testing for colliders", x, plan.variables)
         middles = adjacent[x, : plan.variables].nonzero()[0]
         beyond = adjacent[middles] & pairs[x]

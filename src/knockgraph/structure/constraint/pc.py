@@ -77,7 +77,9 @@ def constraint_pattern(
         )
     finished = not run.out_of_time()
     if not finished:
-        notes += ("The time limit ended the tests, so some edges may be spurious or undirected.",)
+        notes += (
+            "The time limit ended the tests, so some edges may be false, missing or undirected.",
+        )
     return ConstraintResult(pattern, has_edge, notes, finished)
 
 

@@ -21,6 +21,9 @@ from knockgraph.structure.scores.priors import Prior
 LONGEST_SECONDS = 300
 """Tests that would take longer are refused. A time limit lets PC try all the same."""
 
+MOST_NEIGHBOURS_IF_UNFINISHED = 20
+"""A skeleton that the time limit cuts short may be nearly complete, and too slow to orient."""
+
 
 @dataclass(frozen=True, eq=False)
 class SearchPlan:
@@ -78,7 +81,8 @@ def find_skeleton(plan: SearchPlan, prior: Prior, run: Run) -> tuple[Matrix, Flo
             run.report(f"Testing given {size} variables", done, len(busy))
             for sets in subsets(pools[x], size, size):
                 if run.out_of_time():
-                    return adjacent, np.maximum(largest, largest.T)
+                    largest = np.maximum(largest, largest.T)
+                    return _strongest_edges(adjacent, largest) | required, largest
                 others = (adjacent[x] > required[x]).nonzero()[0]
                 if not len(others):
                     break
@@ -87,6 +91,17 @@ def find_skeleton(plan: SearchPlan, prior: Prior, run: Run) -> tuple[Matrix, Flo
                 separated = others[log_p > threshold[x][others]]
                 adjacent[x][separated] = adjacent[:, x][separated] = False
     return adjacent, np.maximum(largest, largest.T)
+
+
+def _strongest_edges(adjacent: Matrix, log_p: Floats) -> Matrix:
+    """The edges that are among the most significant at both ends; untested ones come last."""
+    kept = adjacent.copy()
+    for x in np.flatnonzero(adjacent.sum(axis=1) > MOST_NEIGHBOURS_IF_UNFINISHED):
+        neighbours = adjacent[x].nonzero()[0]
+        weakness = np.nan_to_num(log_p[x, neighbours], neginf=1.0)
+        ranked = np.argpartition(weakness, MOST_NEIGHBOURS_IF_UNFINISHED)
+        kept[x, neighbours[ranked[MOST_NEIGHBOURS_IF_UNFINISHED:]]] = False
+    return kept & kept.T
 
 
 def _refuse_rounds(plan: SearchPlan, pools: Counter[int], size: int, stalled: bool) -> None:
@@ -107,9 +122,12 @@ def _refuse_rounds(plan: SearchPlan, pools: Counter[int], size: int, stalled: bo
 
 def _thresholds(prior: Prior, alpha: float) -> Floats:
     """ln α for each pair. The odds α / (1 − α) are multiplied by the edge's relative prior odds."""
-    free = prior.optional
-    usual = np.median(prior.log_odds[free]) if free.any() else 0.0
+    free, log_odds = prior.optional, math.log((1 - alpha) / alpha)
+    odds = prior.log_odds[free]
+    if not len(odds) or odds.min() == odds.max():
+        return np.broadcast_to(-np.logaddexp(0, log_odds), free.shape)
+    usual = np.median(odds)
     extra = np.where(free, prior.log_odds - usual, np.nan)
     # Where only one direction has a prior of its own, high or low, the pair takes that one.
     extra = np.nan_to_num(np.where(extra == 0, np.nan_to_num(extra.T), extra), nan=-np.inf)
-    return -np.logaddexp(0, math.log((1 - alpha) / alpha) - np.maximum(extra, extra.T))
+    return -np.logaddexp(0, log_odds - np.maximum(extra, extra.T))
