@@ -43,7 +43,13 @@ ALL = [
     Entrant("pyAgrum, with reading", "discrete:agrum", {"timed_reading": True}),
     Entrant("bnlearn", "discrete:bnlearn", r_package="bnlearn"),
 ]
-SMALL = [*ALL, Entrant("knockgraph, one search", "ours:search", {**UNIFORM, **ONE_SEARCH})]
+SMALL = [
+    *ALL,
+    Entrant("knockgraph, one search", "ours:search", UNIFORM | ONE_SEARCH),
+    Entrant(
+        "the same, with reading", "ours:search", UNIFORM | ONE_SEARCH | {"timed_reading": True}
+    ),
+]
 SIZES = [
     *((name, 5000, SMALL) for name in ("asia", "sachs")),
     *((name, 5000, ALL) for name in ("alarm", "andes", "pigs")),

@@ -45,7 +45,11 @@ OBSERVED = [
     Entrant("flopsearch", "gaussian:flop", {"penalty": 2, "restarts": 0}),
     Entrant("andrey-core GES", "gaussian:ges", {"penalty": 2}),
 ]
-SMALL = [*OBSERVED, Entrant("knockgraph, one search", "ours:search", UNIFORM | ONE_SEARCH)]
+SMALL = [
+    *OBSERVED,
+    Entrant("knockgraph, one search", "ours:search", UNIFORM | ONE_SEARCH),
+    Entrant("the same, no reading", "ours:search", UNIFORM | ONE_SEARCH | {"timed_reading": False}),
+]
 PERTURBED = [*OURS, Entrant("andrey-core GIES", "gaussian:gies", {"penalty": 2})]
 
 CASES = [

@@ -11,6 +11,6 @@ def search(frame, timed_reading=True, discrete=None, **options):
     read = partial(kg.read, frame, discrete=discrete, **labels)
     data = None if timed_reading else read()
     return (
-        lambda: kg.search(data or read(), threads=1, **options).edges,
-        lambda edges: edges.to_numpy().tolist(),
+        lambda: kg.search(data or read(), threads=1, **options),
+        lambda result: result.edges.to_numpy().tolist(),
     )
