@@ -13,7 +13,7 @@ from knockgraph.graph.equivalence import explain_directions
 from knockgraph.structure.catalogue import ScoreBuilder
 from knockgraph.structure.constraint.pc import constraint_pattern
 from knockgraph.structure.learning import LearningOptions, choose_options
-from knockgraph.structure.scores.priors import Prior, fixed_by_knowledge
+from knockgraph.structure.scores.priors import fixed_by_knowledge
 from knockgraph.structure.scores.testable import allowed_edges
 from knockgraph.structure.search.methods import best_dag
 from knockgraph.structure.search.result import SearchResult
@@ -72,25 +72,26 @@ def search(
         dataset = chosen.builder.prepare(dataset, run)
         if isinstance(chosen.method, str):
             return _by_tests(dataset, chosen.method, chosen, run)
-        sized, built = (
-            chosen.method.for_size(len(dataset.nodes)),
-            chosen.builder.build(dataset, run),
-        )
+        sized = chosen.method.for_size(len(dataset.nodes))
+        built = chosen.builder.build(dataset, run)
         odds = chosen.make_prior(built.nodes, built.allowed)
         result = best_dag(built, odds, sized, run)
-    directions = _directions(result.has_edge, dataset, odds, built.allowed)
+    known = fixed_by_knowledge(odds, built.allowed)
+    reasons = partial(_reasons, result.has_edge, dataset.targeted, known, len(dataset.causes))
     notes = tuple(dict.fromkeys((*dataset.notes, *built.notes)))
-    return replace(result, directions=tuple(directions.values()), notes=notes)
+    return replace(result, _directions=reasons, notes=notes)
 
 
 def _by_tests(data: Dataset, method: str, chosen: LearningOptions, run: Run) -> SearchResult:
     allowed = allowed_edges(data)
     prior = chosen.make_prior(data.nodes, allowed)
     found = constraint_pattern(data, method, prior, run, **chosen.tests)
-    directions = tuple(
+    known = fixed_by_knowledge(prior, allowed)
+    reasons = _reasons(found.has_edge, data.targeted, known, len(data.causes))
+    directions = [
         "unknown" if found.pattern[child, parent] else why.replace("unknown", "propagated")
-        for (parent, child), why in _directions(found.has_edge, data, prior, allowed).items()
-    )
+        for (parent, child), why in zip(edge_pairs(found.has_edge), reasons, strict=True)
+    ]
     return SearchResult(
         nodes=data.nodes,
         has_edge=found.has_edge,
@@ -98,7 +99,7 @@ def _by_tests(data: Dataset, method: str, chosen: LearningOptions, run: Run) -> 
         log_prior=float(prior.log_odds[found.has_edge].sum()),
         method=method,
         stopped_by="finished" if found.finished else "time limit",
-        directions=directions,
+        _directions=partial(tuple, directions),
         notes=(*data.notes, *found.notes),
     )
 
@@ -107,9 +108,6 @@ def _log_marginal(builder: ScoreBuilder, data: Dataset, seed: int, has_edge: Mat
     return builder.build(data, Run(seed)).total(has_edge)
 
 
-def _directions(
-    has_edge: Matrix, data: Dataset, prior: Prior, allowed: Matrix
-) -> dict[tuple[int, int], str]:
-    known = fixed_by_knowledge(prior, allowed)
-    reasons = explain_directions(has_edge, data.targeted, known, causes=len(data.causes))
-    return {edge: reasons[edge] for edge in edge_pairs(has_edge)}
+def _reasons(has_edge: Matrix, targeted: Matrix, known: Matrix, causes: int) -> tuple[str, ...]:
+    reasons = explain_directions(has_edge, targeted, known, causes=causes)
+    return tuple(reasons[edge] for edge in edge_pairs(has_edge))

@@ -109,7 +109,8 @@ def choose_options(
     chains = not (best_only or resamples)
     search = choose_method if chains else partial(choose_method, fewest_restarts=0)
     inference = options.take(check_inference) if chains else {}
-    check_inference(make_prior(["any"], np.zeros((1, 1), dtype=bool)), **inference)
+    if inference:
+        check_inference(make_prior(["any"], np.zeros((1, 1), dtype=bool)), **inference)
     if not isinstance(data, Effects):
         builder = score_builder(data, score, options)
     elif score == "auto" and not resamples and inference.get("posterior") != "exact":
@@ -160,18 +161,20 @@ def reported_graph(probabilities: Floats, prior: Prior, ties: Floats) -> Matrix:
     The clearest go first. Each points its more probable way, unless that would close a cycle or
     break the limit on parents. Of two equal edges, that from the node lower in ``ties`` wins.
     """
-    # Equivalent edges must tie, or the noise of sampling would choose between them.
-    either, back = probabilities + probabilities.T, probabilities.T
-    tied = np.abs(probabilities - back) < TIE * either
-    chance = np.where(tied, either / 2, probabilities).round(9)
-    likely = ((chance + chance.T > 0.5) & (chance >= chance.T)) | prior.required
+    # One direction of a likely adjacency has over half of its probability, so few pairs qualify.
+    possible = set(edge_pairs((probabilities > 0.24) | prior.required))
+    likely = []
+    for a, b in possible | {(b, a) for a, b in possible}:
+        chance, back = probabilities[a, b], probabilities[b, a]
+        # Equivalent edges must tie, or the noise of sampling would choose between them.
+        if abs(chance - back) < TIE * (chance + back):
+            chance = back = (chance + back) / 2
+        chance, back = np.round([chance, back], 9)
+        if prior.required[a, b] or (chance + back > 0.5 and chance >= back):
+            likely.append((not prior.required[a, b], back - chance, ties[a], ties[b], a, b))
 
-    def clearest_first(edge: tuple[int, int]) -> tuple[bool, float, float, float]:
-        a, b = edge
-        return not prior.required[a, b], chance[b, a] - chance[a, b], ties[a], ties[b]
-
-    has_edge, reaches = np.zeros_like(likely), np.eye(len(likely), dtype=bool)
-    for a, b in sorted(edge_pairs(likely), key=clearest_first):
+    has_edge, reaches = np.zeros_like(prior.required), np.eye(len(probabilities), dtype=bool)
+    for *_, a, b in sorted(likely):
         for parent, child in ((a, b), (b, a)):
             has_room = has_edge[:, child].sum() < prior.max_parents
             if has_room and not reaches[child, parent] and prior.log_odds[parent, child] > -np.inf:

@@ -92,3 +92,16 @@ def test_restarts_end_once_enough_have_reached_the_best_score():
     assert edge_set(kg.search(data, score="bic", threads=3)) == edge_set(found)
     kg.search(data, score="bic", restarts=20, progress=follow)
     assert totals[-1] == 21
+
+
+@pytest.mark.parametrize("method", ["exact", *LOCAL_METHODS])
+def test_a_costly_score_is_searched_in_shorter_steps_to_the_same_graph(method, monkeypatch):
+    def found():
+        looks.clear()
+        return edge_set(kg.search(problem("discrete", 10), method, threads=1, **options))
+
+    looks, options = [], {} if method == "exact" else {"restarts": 1}
+    monkeypatch.setattr("knockgraph._runtime.running.Run.out_of_time", lambda run: looks.append(1))
+    usual, usual_looks = found(), len(looks)
+    monkeypatch.setattr("knockgraph.structure.scores.discrete.tables.TableScore.cost", 10_000)
+    assert found() == usual and len(looks) > usual_looks

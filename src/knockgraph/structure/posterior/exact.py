@@ -29,6 +29,9 @@ _TERMS_PER_SLICE = 2e7
 _NEVER_ABANDONED = 2**14
 """A sum over so few families ignores the time limit, as MCMC would take longer."""
 
+_NEVER_DRAWN = -60.0
+"""A family whose log weight is so far below that of its subsets has no chance worth drawing."""
+
 
 class Workload(NamedTuple):
     """The size of an exact sum. ``nodes`` leaves out those that can have no parent."""
@@ -53,7 +56,7 @@ def workload(prior: Prior) -> Workload:
 
 def exact_posterior(problem: Problem, run: Run) -> Posterior | None:
     """The posterior, or None if time ran out. Time grows as 3^p and memory as p 2^p."""
-    if workload(problem.prior).families <= _NEVER_ABANDONED:
+    if workload(problem.prior).families * problem.score.cost <= _NEVER_ABANDONED:
         run = replace(run, deadline=math.inf)
     if (tables := _score_families(problem, run)) is None or not (sums := _sum_dags(tables, run)):
         return None
@@ -129,14 +132,20 @@ def _draw_dags(
     problem: Problem, tables: list[_Families], lattice: Lattice, run: Run
 ) -> tuple[Edges, ...]:
     rng, size = np.random.default_rng(run.seeds("exact", 1)[0]), len(tables)
-    scratch = np.empty(max((len(families.needs) for families in tables), default=0))
+    plausible = []
+    for within, (_, _, needs, weights) in zip(lattice.within, tables, strict=True):
+        kept = np.flatnonzero(weights > within[needs] + _NEVER_DRAWN)
+        plausible.append((kept.tolist(), needs[kept], weights[kept]))
+    scratch = np.empty(max((len(masks) for masks, _, _ in plausible), default=0))
+    required = problem.labels[problem.required].tolist()
     dags: list[Edges] = []
     while len(dags) < SAMPLES:
         if not draw_layers(lattice, size, rng.random(size)):
             continue
-        edges = problem.labels[problem.required].tolist()
-        for node, (child, optional, needs, weights) in enumerate(tables):
-            mask = draw_family(lattice, node, needs, weights, scratch, rng.random())
+        edges, uniforms = list(required), rng.random(size)
+        for node, (child, optional, _, _) in enumerate(tables):
+            masks, needs, weights = plausible[node]
+            mask = masks[draw_family(lattice, node, needs, weights, scratch, uniforms[node])]
             edges += [[parent, child] for bit, parent in enumerate(optional) if mask >> bit & 1]
         dags.append(np.array(sorted(edges), dtype=np.int32).reshape(-1, 2))
     return tuple(dags)

@@ -10,7 +10,7 @@ from knockgraph._runtime.running import Run
 from knockgraph.data.dataset import Dataset, MemoryRows
 from knockgraph.data.moments import sum_by
 from knockgraph.structure.numerics import Floats
-from knockgraph.structure.scores.neighbours import slopes, stepwise
+from knockgraph.structure.scores.neighbours import stepwise
 
 SWEEPS = 12
 FEWEST_ROWS_FOR_OWN_MEAN = 5
@@ -51,7 +51,8 @@ def complete(data: Dataset, run: Run) -> Dataset:
             neighbours = stepwise(
                 scatter, column, seen[column] - groups.max() - 1, barred=strangers[column]
             )
-            expected = values[:, neighbours] @ slopes(scatter, column, neighbours)
+            among = scatter[np.ix_(neighbours, neighbours)]
+            expected = values[:, neighbours] @ np.linalg.solve(among, scatter[neighbours, column])
             residuals = values[:, column] - expected
             mean, deviation = _by_group(residuals, groups, ~is_missing[:, column])
             noise = deviation[groups[missing]] * rng.standard_normal(len(missing))

@@ -43,9 +43,3 @@ def partial_correlations(covariance: Floats, response: int, regressors: list[int
     block = covariance[np.ix_(members, members)]
     precision = np.linalg.inv(block + 1e-9 * np.diag(block.diagonal()))
     return -precision[0, 1:] / np.sqrt(precision[0, 0] * precision.diagonal()[1:])
-
-
-def slopes(covariance: Floats, response: int, regressors: list[int]) -> Floats:
-    """The least-squares coefficients."""
-    block = covariance[np.ix_(regressors, regressors)]
-    return np.linalg.solve(block, covariance[regressors, response]).astype(np.float64)

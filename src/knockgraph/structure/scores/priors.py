@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from knockgraph._runtime.errors import InputError, choose, did_you_mean, listing
+from knockgraph._runtime.errors import InputError, choose, did_you_mean, listing, placed
 from knockgraph._runtime.options import whole
 from knockgraph.graph.dag import Matrix, edge_pairs, find_cycle
 from knockgraph.graph.graph import Edge, Graph
@@ -115,13 +115,11 @@ def fixed_by_knowledge(prior: Prior, allowed: Matrix) -> Matrix:
 def _matrix(option: str, source: Any, nodes: Sequence[str]) -> Matrix:
     if source is None or (isinstance(source, tuple | list | set) and not source):
         return np.zeros((len(nodes), len(nodes)), dtype=bool)
-    try:
+    with placed(option):
         graph = read_graph(source).matched_to(nodes)
         if option == "required" and (loose := [e for e in graph.edges if not e.directed]):
             raise InputError(f"{' '.join(loose[0].key)} has no direction. Write it as A -> B.")
         return graph.has_edge(nodes)
-    except InputError as error:
-        raise InputError(f"{option}: {error}") from error
 
 
 def _refuse_cycle(must: Matrix, nodes: Sequence[str]) -> None:

@@ -76,6 +76,11 @@ class Score(ABC):
         return {}
 
     @property
+    def cost(self) -> int:
+        """About how many times as long as usual a family takes, so that slices of work shrink."""
+        return 1
+
+    @property
     def state(self) -> State:
         """This thread's state. What it remembers of earlier families changes no value."""
         return of_this_thread(self, self.new_state)

@@ -33,12 +33,18 @@ _TOO_FEW_TO_TIME = 14
 
 @kernel
 def _weigh_subsets(
-    weights: Weights, child: int, required: Indices, optional: Indices, table: Floats, start: int
+    weights: Weights,
+    child: int,
+    required: Indices,
+    optional: Indices,
+    table: Floats,
+    start: int,
+    stop: int,
 ) -> None:
     """For each subset of the optional parents in a slice, weigh it with each lower one added."""
     members, added = np.concatenate((required, optional)), np.empty(len(optional))
     table[0] = weigh(weights, child, required)
-    for subset in range(start, min(start + _FAMILIES_PER_SLICE, len(table)), 2):
+    for subset in range(start, min(stop, len(table)), 2):
         count, lowest = len(required), len(optional)
         for bit in range(len(optional) - 1, 0, -1):
             if (subset >> bit) & 1:
@@ -56,10 +62,11 @@ def weigh_families(problem: Problem, deadline: Deadline, child: int) -> Floats |
     """
     weights, (required, optional) = problem.weights, problem.choices(child)
     table = np.empty(1 << len(optional))
-    for start in range(0, len(table), _FAMILIES_PER_SLICE):
+    step = 2 * max(_FAMILIES_PER_SLICE // (2 * problem.score.cost), 1)
+    for start in range(0, len(table), step):
         if deadline.run().out_of_time():
             return None
-        _weigh_subsets(weights, child, required, optional, table, start)
+        _weigh_subsets(weights, child, required, optional, table, start, start + step)
     return table
 
 

@@ -22,7 +22,7 @@ from knockgraph.structure.search.objective import Objective, Weights
 from knockgraph.structure.search.result import Edges
 
 FAMILIES_PER_STEP = 1 << 15
-"""About how many are scored between looks at the clock."""
+"""About how many of the usual cost are scored between looks at the clock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +101,10 @@ def allowed_order(problem: Problem, order: NDArray[np.integer]) -> Indices:
     return order.astype(np.int32)
 
 
-def batches(size: int) -> list[range]:
+def batches(score: Score) -> list[range]:
     """The children, split into tasks that each try every parent for theirs."""
-    step = max(FAMILIES_PER_STEP // size, 1)
+    size = len(score.nodes)
+    step = max(FAMILIES_PER_STEP // (size * score.cost), 1)
     return [range(start, min(start + step, size)) for start in range(0, size, step)]
 
 
@@ -134,11 +135,12 @@ def pose(score: Score, prior: Prior, run: Run) -> Problem:
     gains = np.full((size, size), -np.inf, dtype=np.float32)
     alone, strength = np.zeros((2, size))
     task = partial(_single_edges, plain, edges_among(prior.required, plain.labels))
-    for batch, (weights, part) in zip(batches(size), run.map(task, batches(size)), strict=True):
-        alone[batch], gains[batch] = weights, part
+    for batch, (weights, part) in zip(batches(score), run.map(task, batches(score)), strict=True):
+        own = slice(batch.start, batch.stop)
+        alone[own], gains[own] = weights, part
         part[~np.isfinite(part)] = 0
         # Outgoing edges count twice, or the two ends of a lone edge would tie in the ranking.
-        strength[batch] += part.sum(axis=1)
+        strength[own] += part.sum(axis=1)
         strength += 2 * part.sum(axis=0)
         run.report("Comparing pairs", batch.stop, size)
         if run.out_of_time():

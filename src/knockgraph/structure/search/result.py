@@ -31,9 +31,6 @@ class SearchResult:
         "finished" or "time limit".
     proven_optimal
         Whether no DAG that the prior allows scores higher.
-    directions
-        For each row of ``edges``, what fixes its direction if every perturbation worked:
-        "experiment", "collider", "propagated", "knowledge" or "unknown".
     notes
         How the data were understood, and what was assumed.
     """
@@ -45,7 +42,7 @@ class SearchResult:
     method: str
     stopped_by: Literal["finished", "time limit"]
     proven_optimal: bool = False
-    directions: tuple[str, ...] = ()
+    _directions: Callable[[], tuple[str, ...]] = tuple
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -58,6 +55,14 @@ class SearchResult:
     def log_marginal(self) -> float:
         """What `score` gives for this graph. PC and SGS need no score, so theirs waits till now."""
         return self._marginal() if callable(self._marginal) else self._marginal
+
+    @cached_property
+    def directions(self) -> tuple[str, ...]:
+        """For each row of ``edges``, what fixes its direction if every perturbation worked.
+
+        That is "experiment", "collider", "propagated", "knowledge" or "unknown".
+        """
+        return self._directions()
 
     @property
     def log_score(self) -> float:

@@ -107,8 +107,9 @@ class LocalSearch(Method):
         until = time.monotonic() + seconds
         if not walk.arrays:
             self.begin(problem, walk)
+        work = max(FAMILIES_PER_STEP // (problem.size * problem.score.cost), 1)
         while walk.done < 1 and time.monotonic() < until:
-            walk.done = self.step(problem, walk, max(FAMILIES_PER_STEP // problem.size, 1))
+            walk.done = self.step(problem, walk, work)
         return walk
 
     def find(self, problem: Problem, run: Run) -> tuple[Edges, bool]:

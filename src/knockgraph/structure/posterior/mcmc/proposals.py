@@ -18,7 +18,7 @@ from knockgraph._runtime.running import Run
 from knockgraph.graph.dag import Matrix
 from knockgraph.structure.numerics import Floats, Indices, Integers, Masks
 from knockgraph.structure.search.objective import Weights, weigh
-from knockgraph.structure.search.problem import Problem, strongest
+from knockgraph.structure.search.problem import Deadline, Problem, strongest
 
 CANDIDATES = 12
 
@@ -91,10 +91,10 @@ def make_proposals(
     listings = [_listing(child, own, usual[child]) for child, own in enumerate(candidates.tolist())]
     missing = [listing for listing in listings if listing not in menus]
     tasks = (missing[k : k + _MENUS_PER_TASK] for k in range(0, len(missing), _MENUS_PER_TASK))
-    for found in run.map(partial(_make_menus, problem), tasks):
-        menus.update(found)
-        if run.out_of_time():
+    for found in run.map(partial(_make_menus, problem, Deadline(run)), tasks):
+        if found is None:
             return None
+        menus.update(found)
     masks, weights = zip(*(menus[listing] for listing in listings), strict=True)
     return Proposals(
         births=np.cumsum(_birth_rates(optional, chances, association), axis=1),
@@ -154,14 +154,18 @@ def _listing(child: int, padded: list[int], usual: Matrix) -> _Listing:
     return _Listing(child, fixed, candidates, mask)
 
 
-def _make_menus(problem: Problem, listings: list[_Listing]) -> Menus:
+def _make_menus(problem: Problem, deadline: Deadline, listings: list[_Listing]) -> Menus | None:
+    """None if time runs out."""
     always = _ALWAYS_SCORED_IF_SMALL if problem.size <= _SMALL_NETWORK else _ALWAYS_SCORED
-    menus = {}
+    menus, step = {}, max((1 << CANDIDATES) // problem.score.cost, 1)
     for listing in listings:
         fixed, candidates = (np.array(own, np.int32) for own in (listing.fixed, listing.candidates))
-        values = _weigh_menu(
-            problem.weights, listing.child, fixed, candidates, listing.usual, always
-        )
+        family = listing.child, fixed, candidates, listing.usual, always
+        values, best = np.empty((2, 1 << len(candidates)))
+        for start in range(0, len(values), step):
+            if deadline.run().out_of_time():
+                return None
+            _weigh_menu(problem.weights, *family, values[: start + step], best, start)
         masks = np.flatnonzero(np.isfinite(values))
         menus[listing] = masks.astype(np.int32), values[masks] - values.max()
     return menus
@@ -169,16 +173,23 @@ def _make_menus(problem: Problem, listings: list[_Listing]) -> Menus:
 
 @kernel
 def _weigh_menu(
-    weights: Weights, child: int, fixed: Indices, candidates: Indices, usual: int, always: int
-) -> Floats:
-    """The weight of each set of candidates that is worth listing, and -inf for the rest.
+    weights: Weights,
+    child: int,
+    fixed: Indices,
+    candidates: Indices,
+    usual: int,
+    always: int,
+    values: Floats,
+    best: Floats,
+    start: int,
+) -> None:
+    """From ``start`` on, weigh each set of candidates that is worth listing; the rest get -inf.
 
     A set is scored only if it has at most ``always`` members, lies within ``usual``, or extends a
-    listed one by one parent.
+    listed one by one parent. ``best`` keeps the greatest weight among each set's subsets.
     """
-    values, best = np.empty(1 << len(candidates)), np.empty(1 << len(candidates))
     parents = np.concatenate((fixed, candidates))
-    for mask in range(len(values)):
+    for mask in range(start, len(values)):
         count, extends, best[mask] = len(fixed), False, -math.inf
         for bit in range(len(candidates)):
             if (mask >> bit) & 1:
@@ -191,4 +202,3 @@ def _weigh_menu(
             value = weigh(weights, child, parents[:count])
         listed = value - best[mask] > _WORTH_LISTING
         values[mask], best[mask] = value if listed else -math.inf, max(best[mask], value)
-    return values

@@ -83,8 +83,8 @@ class _Sampler:
         self.fingerprint = np.append(problem.labels, start)
         self.at_start = np.zeros((size, size))
         self.at_start.T[tuple(start.T)] = 1  # for children that the time limit leaves unsurveyed
-        surveys = run.map(partial(survey_dag, problem, start), batches(size))
-        for children, chances in zip(batches(size), surveys, strict=True):
+        surveys = run.map(partial(survey_dag, problem, start), batches(problem.score))
+        for children, chances in zip(batches(problem.score), surveys, strict=True):
             self.at_start[children] = chances
             if run.out_of_time():
                 break
@@ -171,9 +171,9 @@ class _Sampler:
         self.newer = Tally._make(saved[f"newer {name}"] for name in Tally._fields)
 
     def posterior(self, stopped_by: StoppedBy) -> Posterior:
-        tally, labels = self.older.plus(self.newer), self.problem.labels
-        probabilities = np.empty_like(self.at_start)
-        probabilities[np.ix_(labels, labels)] = tally.probabilities(self.at_start).T
+        tally = self.older.plus(self.newer) if self.rounds else self.newer
+        labels, place = self.problem.labels, np.argsort(self.problem.labels)
+        probabilities = tally.probabilities(self.at_start).T[place].take(place, axis=1)
         dags = self.samples or self.standing[:1]
         kept = np.linspace(0, len(dags) - 1, min(SAMPLES, len(dags))).round().astype(int)
         labelled = (labels[dags[k]] for k in kept)

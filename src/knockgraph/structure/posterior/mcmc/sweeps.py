@@ -77,7 +77,7 @@ def run_segment(
     children = (segment.first_surveyed + np.arange(segment.sweeps * SURVEYS_PER_SWEEP)) % size
     schedule = children.reshape(segment.sweeps, SURVEYS_PER_SWEEP)
     parts = [(np.ones(len(part)), part) for part in np.array_split(schedule, segment.samples)]
-    step = max(_VISITS_PER_STEP // size, 1)
+    step = max(_VISITS_PER_STEP // (size * problem.score.cost), 1)
     for powers, part in [(segment.warm_up, schedule[:0]), *parts]:
         for k in range(0, len(powers), step):
             if deadline.run().out_of_time():

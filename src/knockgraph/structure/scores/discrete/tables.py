@@ -135,6 +135,10 @@ class TableScore(Score):
             )
         super().__init__(name, data.nodes, allowed, tuple(notes))
 
+    @property
+    def cost(self) -> int:
+        return max(len(self._condition_of_row) // 5000, 1)
+
     def _pack(self, codes: NDArray[np.uint16], levels: list[int]) -> None:
         """Pack the nodes and, for each that is ever targeted, its state within its group."""
         columns, widths = list(codes), list(levels)
@@ -181,15 +185,16 @@ class TableScore(Score):
 
     def new_state(self) -> State:
         counts = self._new_counts(self._soft_groups)
-        counts.ways[:, HARD] = self._hard
+        if self._groups:
+            counts.ways[:, HARD] = self._hard
         return self._state_around(counts)
 
     def fit(self, child: int, parents: Sequence[int]) -> Family:
         """Counts from the rows in which nothing targets the child."""
         alone = self._group_of[child, self._condition_of_row] == 0
         codes, levels = self._columns.codes, self._columns.levels
-        seen, line = configurations(codes[list(parents)][:, alone])
-        cell, states = line * levels[child] + codes[child, alone], levels[child]
+        seen, line = configurations(codes[list(parents)].compress(alone, axis=1))
+        cell, states = line * levels[child] + codes[child][alone], levels[child]
         counts = np.bincount(cell, minlength=len(seen) * states).reshape(-1, states).astype(float)
         cells = np.prod(levels[[child, *parents]], dtype=float)
         # BIC has no prior, but a prediction needs one for the configurations that were not seen.

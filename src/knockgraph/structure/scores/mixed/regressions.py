@@ -43,6 +43,10 @@ class MixedScore(TableScore):
         self._strata = self._stratify(standard)
         self._towards = np.array([self._aim(group, standard) for group in self._groups], float)
 
+    @property
+    def cost(self) -> int:
+        return super().cost + len(self._condition_of_stratum) // 100
+
     def _stratify(self, standard: Floats) -> Strata:
         codes, width = self._columns.codes, standard.shape[1]
         keys = np.vstack([self._condition_of_row, codes[: len(self.nodes)][self._column == 0]])
