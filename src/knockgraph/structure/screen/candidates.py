@@ -1,15 +1,16 @@
 """Each gene's candidate regulators, chosen afresh by every run from its fit so far."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from knockgraph.structure.numerics import Indices, Singles
+from knockgraph.structure.numerics import Floats, Indices, Integers, Singles
 from knockgraph.structure.screen.constants import CANDIDATES
+from knockgraph.structure.screen.graphs import LEAST_LISTED
 from knockgraph.structure.screen.knowledge import Knowledge
-from knockgraph.structure.screen.observed import Flags, Observed
+from knockgraph.structure.screen.observed import Observed, blocks
 from knockgraph.structure.screen.state import ABSENT
 
 _MOST_LEVELS = 100
@@ -18,80 +19,115 @@ _MOST_LEVELS = 100
 _ALTERNATIVES = CANDIDATES // 4
 """So many places go to sources that could replace a parent, and not only join it."""
 
-_BLOCK = 512
+_SMALL_TABLE_SLACK = 20
+_PARENT, _NAMED = 1e29, 1e30
+"""Log odds that assure an edge of its place."""
 
 
 class Fit(NamedTuple):
-    """[node, condition]: the changes less the programs, what the parents give, and the weights."""
+    """A run so far. The matrices are [node, condition], and the graphs [child, source].
+
+    Attributes
+    ----------
+    signal, weight, level
+        The changes less the programs, their precision, and the true changes.
+    by_level, by_dose
+        The edges of each kind.
+    log_odds, weight_variance
+        The prior of each node's next edge.
+    """
 
     signal: Singles
-    inputs: Singles
     weight: Singles
+    level: Singles
+    by_level: sparse.csr_array
+    by_dose: sparse.csr_array
+    log_odds: Floats
+    weight_variance: float
+
+    def inputs(self, observed: Observed, children: slice) -> Singles:
+        """What their parents give them."""
+        inputs = self.by_level[children] @ self.level
+        direct = (self.by_dose[children] @ observed.doses).tocoo()
+        inputs[direct.row, direct.col] += direct.data
+        return inputs
 
 
 def choose_candidates(
-    observed: Observed,
-    knowledge: Knowledge,
-    fit: Fit,
-    level: Singles,
-    parents: sparse.csr_array,
-    least_score: float,
-    first: bool,
-    rng: np.random.Generator,
+    observed: Observed, knowledge: Knowledge, fit: Fit, first: bool, rng: np.random.Generator
 ) -> Indices:
-    """[child, place]: the edges that knowledge names, the ``parents``, and then the most promising.
+    """[child, place]: the edges that knowledge names, the parents, and then the most probable.
 
-    A source's score is the squared z of what the child's parents leave, regressed on the source's
-    ``level`` in all conditions or in its own. At ``first`` little is explained, and any gene that
-    responds with the child would pass for its cause. So the source's own experiment must move it.
+    A source's odds come from regressing what the child's parents leave on the source's level, in
+    all conditions or in its own. At ``first`` little is explained, and any gene that responds with
+    the child would pass for its cause. So the source's own experiment must move it.
     """
     size, sources = len(observed.nodes), np.flatnonzero(knowledge.sources(observed))
-    own = observed.doses[sources].astype(np.float32)
-    active = level[sources] ** 2 * fit.weight[sources] > 4
-    active &= _affordable(active, rng)
-    active[own.nonzero()] = False
-    everywhere = sparse.csr_array(level[sources] * active) + own
     width = min(CANDIDATES + knowledge.most_named, len(sources))
     candidates = np.full((size, max(width, 1)), ABSENT, np.int32)
-    for start in range(0, size if width else 0, _BLOCK):
-        block = slice(start, start + _BLOCK)
+    if not width:
+        return candidates
+    own = observed.doses[sources].astype(np.float32)
+    everywhere = _moved_elsewhere(observed, fit, rng)[sources] + own
+    own_squares, all_squares = own.power(2), everywhere.power(2)
+    parents = sparse.csr_array(abs(fit.by_level) + abs(fit.by_dose))[:, sources]
+    prior, variance = fit.log_odds[sources, None].astype(np.float32), fit.weight_variance
+    # A small table leaves out no edge. A large one keeps those that the data favour, if they could
+    # be listed.
+    slack = float(np.interp(observed.magnitude, [5, 6], [_SMALL_TABLE_SLACK, 0]))
+    least = (np.maximum(prior + 1, math.log(LEAST_LISTED)) - slack).astype(np.float32)
+
+    def log_odds(pull: Singles, information: Singles) -> Singles:
+        spread = 1 + variance * information
+        return prior + (variance * pull**2 / spread - np.log(spread)) / 2
+
+    for block in blocks(fit.signal):
         weight = fit.weight[block].copy()
         weight[observed.doses[block].nonzero()] = 0
-        signal = np.ascontiguousarray((weight * fit.signal[block]).T)
-        left = np.ascontiguousarray((weight * (fit.signal[block] - fit.inputs[block])).T)
-        weight = np.ascontiguousarray(weight.T)
-        in_own, in_all = (x.power(2) @ weight + np.float32(1e-9) for x in (own, everywhere))
-        barred, named = (matrix[:, sources] for matrix in knowledge.for_children(block))
-        barred |= ~observed.regulated[block, None] | (sources == np.arange(size)[block, None])
-        barred |= ~observed.tested[sources] & ~named
-        supported = ((own @ signal) ** 2 > 4 * in_own).T & ~barred
-        alternative = ((everywhere @ signal) ** 2 / in_all).T * supported
-        score = np.maximum((own @ left) ** 2 / in_own, (everywhere @ left) ** 2 / in_all).T
-        best = np.arange(len(score))[:, None], _largest(alternative, min(_ALTERNATIVES, width))
-        score[best] = np.maximum(score[best], alternative[best])
-        score = alternative if first else score
-        score[parents[block][:, sources].nonzero()] = 1e29
-        score[named] = 1e30
-        score[barred] = 0
-        best = np.arange(len(score))[:, None], _largest(score, width)
-        candidates[block] = np.where(score[best] > least_score, sources[best[1]], ABSENT)
+        signal = weight * fit.signal[block]
+        left = signal - weight * fit.inputs(observed, block)
+        signal, left, weight = (np.ascontiguousarray(x.T) for x in (signal, left, weight))
+        in_own, in_all = own_squares @ weight, all_squares @ weight
+        allowed, named = knowledge.for_children(observed, sources, block)
+
+        supported = allowed & ((own @ signal) ** 2 > 4 * in_own)
+        alone = log_odds(everywhere @ signal, in_all)
+        odds = np.where(supported, alone, -np.inf)
+        if not first:
+            source, child, _ = _likeliest(odds, least, _ALTERNATIVES)
+            odds = np.maximum(log_odds(own @ left, in_own), log_odds(everywhere @ left, in_all))
+            odds[source, child] = np.maximum(odds[source, child], alone[source, child])
+        odds[parents[block].nonzero()[::-1]] = _PARENT
+        odds[named] = _NAMED
+        odds[~allowed] = -np.inf
+        source, child, place = _likeliest(odds, least, width)
+        candidates[block][child, place] = sources[source]
     return candidates
 
 
-def _affordable(active: Flags, rng: np.random.Generator) -> Flags:
-    """The conditions by which to rank candidates, if all would cost the cube of the genes.
+def _moved_elsewhere(observed: Observed, fit: Fit, rng: np.random.Generator) -> sparse.csr_array:
+    """The levels that stand out from the noise, outside each node's own experiments.
 
-    Those that move many genes repeat each other, so they are the ones to be sampled.
+    All of them could cost the cube of the genes. Conditions that move many genes repeat each
+    other, so those are sampled.
     """
-    counts = np.count_nonzero(active, axis=0)
+    found = []
+    for block in blocks(fit.level):
+        moved = (fit.level[block] ** 2 * fit.weight[block] > 4) & observed.tested[block, None]
+        moved[observed.doses[block].nonzero()] = False
+        found.append(np.flatnonzero(moved) + block.start * moved.shape[1])
+    node, condition = np.divmod(np.concatenate(found), fit.level.shape[1])
+    counts = np.bincount(condition, minlength=fit.level.shape[1])
     order = np.argsort(counts * rng.random(len(counts)))
-    kept = np.zeros(len(counts), dtype=bool)
-    kept[order] = np.cumsum(counts[order]) <= _MOST_LEVELS * len(active)
-    return kept
+    kept = np.isin(condition, order[counts[order].cumsum() <= _MOST_LEVELS * observed.tested.sum()])
+    entries = node[kept], condition[kept]
+    return sparse.csr_array((fit.level[entries], entries), fit.level.shape)
 
 
-def _largest(values: Singles, count: int) -> NDArray[np.intp]:
-    """The positions of each row's largest values, in falling order."""
-    chosen = np.argpartition(values, -count, axis=1)[:, -count:]
-    order = np.argsort(-np.take_along_axis(values, chosen, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(chosen, order, axis=1)
+def _likeliest(odds: Singles, least: Singles, count: int) -> tuple[Integers, Integers, Integers]:
+    """The rows, columns and ranks of so many of each column's largest values above ``least``."""
+    source, child = np.divmod(np.flatnonzero(odds > least), odds.shape[1])
+    order = np.lexsort((-odds[source, child], child))
+    source, child = source[order], child[order]
+    rank = np.arange(len(child)) - np.searchsorted(child, child)
+    return source[rank < count], child[rank < count], rank[rank < count]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from knockgraph.structure.numerics import Floats, Indices, Records, Singles
+from knockgraph.structure.numerics import Floats, Indices, Integers, Records, Singles
 from knockgraph.structure.screen.candidates import Fit, choose_candidates
 from knockgraph.structure.screen.constants import (
     CANDIDATES,
@@ -17,16 +17,17 @@ from knockgraph.structure.screen.constants import (
     WEIGHT_WIDTH,
 )
 from knockgraph.structure.screen.graphs import drawn_edges, entries
-from knockgraph.structure.screen.hubs import Hubs, find_hubs, without_hubs
+from knockgraph.structure.screen.hubs import find_hubs, without_hubs
 from knockgraph.structure.screen.knowledge import Knowledge
 from knockgraph.structure.screen.noise import condition_reliability, gene_reliability
-from knockgraph.structure.screen.observed import Observed
+from knockgraph.structure.screen.observed import Observed, blocks
 from knockgraph.structure.screen.off_targets import learn_off_targets
 from knockgraph.structure.screen.parents import MOMENTS, new_regression
 from knockgraph.structure.screen.programs import Programs, draw_programs, first_programs
 from knockgraph.structure.screen.state import (
     ABSENT,
     LEVEL,
+    LOG_SHARE,
     OWN,
     Levels,
     Likelihood,
@@ -58,89 +59,99 @@ class Chain:
         size, conditions = observed.change.shape
         self.is_source = knowledge.sources(observed)
         self.sweeps_per_step = -(-_VISITS // size)
-        self.slab = np.column_stack(
+        self.slab = np.array(
             [np.full(len(WEIGHTS), -np.log(len(WEIGHTS))), WEIGHTS, (WEIGHT_WIDTH * WEIGHTS) ** 2]
         )
-        self._shape, self._mean_degree, self._steps, self._hubs_first = 1.0, 1.0, 0, hubs_first
-        # A large table leaves out weak candidates and slight descendants, and a small one none.
-        scale = observed.magnitude
-        self._least_score = float(np.interp(scale, [5, 6], [0, 6]))
-        self._smallest = float(np.interp(scale, [5, 7], [0.01, 0.1]))
+        self._shape, self._mean_degree, self._steps = 1.0, 1.0, 0
+        with_hubs = observed.tested.sum() <= MOST_TRIED_AS_HUBS
+        self._hubs_last = with_hubs and not hubs_first
+        # A large table leaves out slight descendants, and a small one next to none.
+        self._smallest = float(np.interp(observed.magnitude, [5, 7], [0.01, 0.1]))
 
         widened = condition_reliability(observed.change, observed.precision)
-        nothing = sparse.csr_array((size, size), dtype=np.float32)
-        hubs = Hubs(nothing, observed.change, observed.precision * widened)
-        hubs = find_hubs(observed, hubs.precision, rng) if hubs_first else hubs
-        loading, activity = self._apart_from_hubs(first_programs(observed, *hubs[1:], rng))
-        shared = loading @ activity
-        rest, precision = hubs.rest - shared, hubs.precision / widened
-        self.by_condition = condition_reliability(rest, precision)
-        self.by_gene = np.ones(size, np.float32)
-        precision *= self.by_condition
+        precision = observed.precision * widened
+        # A target's own change says nothing of what was passed on to it.
+        precision[observed.hits] = 0
+        hubs = nothing = sparse.csr_array((size, size), dtype=np.float32)
+        rest = observed.change
+        if with_hubs and hubs_first:
+            hubs, rest = find_hubs(observed, precision, rng)
+        loading, activity = self._apart_from_hubs(first_programs(observed, rest, precision, rng))
 
         level = np.zeros((size + 2 * (CANDIDATES + knowledge.most_named), conditions), np.float32)
-        signal = np.subtract(observed.change, shared, out=shared)
-        np.multiply(signal, signal**2 * observed.precision > RESPONSE**2, out=level[:size])
+        residual = loading @ activity
+        for rows in blocks(residual):
+            signal = observed.change[rows] - residual[rows]
+            level[:size][rows] = signal * (signal**2 * observed.precision[rows] > RESPONSE**2)
         level[observed.hits] = observed.dose
-        unmeasured = own_responses(observed, rest, precision)
-        agreed = read_unmeasured(observed, unmeasured, rest, precision)
-        level[agreed] = rest[agreed]
+        np.subtract(rest, residual, out=residual)
+        precision /= widened
+        self.by_condition = condition_reliability(residual, precision)
+        self.by_gene = np.ones(size, np.float32)
+        precision *= self.by_condition
+        unmeasured = own_responses(observed, residual, precision)
+        agreed = read_unmeasured(observed, unmeasured, residual, precision)
+        level[agreed] = residual[agreed]
         self.levels = Levels(
-            level, signal, activity, loading, np.ones(len(activity)), np.ones(size)
+            level, residual, activity, loading, np.ones(len(activity)), np.ones(size)
         )
-        self._start = hubs.graph + unmeasured, nothing
+        self._start, self._precision = (hubs + unmeasured, nothing), precision
 
     def _apart_from_hubs(self, programs: Programs) -> Programs:
-        if self._hubs_first or self.observed.tested.sum() > MOST_TRIED_AS_HUBS:
-            return programs
-        return without_hubs(self.observed, programs)
+        return without_hubs(self.observed, programs) if self._hubs_last else programs
 
-    def refit(self, deviation: float) -> None:
-        """From the graph so far, estimate the noise and choose the candidates. It comes first."""
+    def refit(self, deviation: float, looseness: float) -> None:
+        """From the graph so far, estimate the noise and choose the candidates. It comes first.
+
+        Where a source seems to respond, its level may stray by ``looseness`` error variances.
+        """
         observed, size, first = self.observed, len(self.observed.nodes), self._steps == 0
-        level = self.levels.level[:size]
         graphs = self._start if first else (self.graph(LEVEL), self.graph(OWN))
         loading, activity = self._apart_from_hubs(self.programs())
         spread = (loading[observed.measured] ** 2).mean(axis=0, dtype=float) + 1e-9
         self.levels = self.levels._replace(
             activity=activity, loading=loading, loading_precision=1 / spread
         )
-        signal = observed.change - loading @ activity
-        precision = observed.precision * self.by_condition
+        # The large arrays are reused, as a genome-wide screen has no room for more.
+        level, signal, precision = self.levels.level[:size], self.levels.residual, self._precision
+        np.multiply(observed.precision, self.by_condition, out=precision)
         if not first:
             self.by_gene = gene_reliability(self.levels.residual, precision)
             precision *= self.by_gene[:, None]
         precision[observed.hits] = observed.precision[observed.hits]
+        np.subtract(observed.change, np.matmul(loading, activity, out=signal), out=signal)
         agreed = read_unmeasured(observed, graphs[LEVEL], signal, precision)
         if not first:
             level[agreed] = signal[agreed]
-        inputs = graphs[LEVEL] @ level
-        direct = (graphs[OWN] @ observed.doses).tocoo()
-        inputs[direct.row, direct.col] += direct.data
 
-        variance = _squared_responses(observed.change, signal, inputs, precision)
-        variance *= np.float32(deviation**2)
-        variance[observed.hits] = 0
-        weight = precision / (1 + precision * variance)
+        children = sum(np.bincount(graph.indices, minlength=size) for graph in graphs)
+        log_odds = np.log((self._shape + children) * self._rate())
+        typical = np.exp(np.exp(self.slab[LOG_SHARE]) @ np.log(WEIGHTS**2))
+        fit = Fit(signal, precision, level, *graphs, log_odds, float(typical))
+        node, condition, size_squared = _responses(observed, fit)
+        exact = precision[node, condition]
+        variance = np.float32(deviation**2) * (size_squared - np.float32(CLEAR**2) / exact).clip(0)
+        precision[node, condition] /= 1 + exact * variance
         if first:
-            self.off_targets = learn_off_targets(observed, signal, weight, self.rng)
-        parents, fit = abs(graphs[LEVEL]) + abs(graphs[OWN]), Fit(signal, inputs, weight)
-        chosen = choose_candidates(
-            observed, self.knowledge, fit, level, parents, self._least_score, first, self.rng
-        )
-        self._wire(chosen, graphs)
+            self.off_targets = learn_off_targets(observed, signal, precision, self.rng)
+        self._wire(choose_candidates(observed, self.knowledge, fit, first, self.rng), graphs)
 
-        np.subtract(signal, level, out=self.levels.residual)
-        weight[self.is_source] = precision[self.is_source]
-        weight[~observed.measured] = 0
+        # A leaf's deviation stays in its precision, and a source's is passed on.
+        variance += np.float32(looseness) / exact
+        passed = self.is_source[node] & (variance > 0)
+        node, condition = node[passed], condition[passed]
+        precision[node, condition] = exact[passed]
+        precision[~observed.measured] = 0
+        signal -= level
         self.likelihood = Likelihood(
-            precision=weight,
-            variance=variance,
+            precision=precision,
+            deviation_start=np.searchsorted(node, np.arange(size + 1)),
+            deviation_condition=condition.astype(np.int32),
+            deviation_variance=variance[passed],
             hit_start=np.searchsorted(observed.hit_node, np.arange(size + 1)),
             hit_condition=observed.hit_condition,
             hit_shift=observed.hit_shift,
             hit_dose=observed.dose * observed.worked,
-            is_source=self.is_source,
         )
 
     def _wire(self, candidates: Indices, graphs: tuple[sparse.csr_array, ...]) -> None:
@@ -155,15 +166,16 @@ class Chain:
         part[present] = np.abs(weight[present][:, None] - WEIGHTS).argmin(axis=1)
         out_degree = np.zeros((size, 2), np.int64)
         np.add.at(out_degree, (candidates[present[:2]], present[2]), 1)
-        order = np.argsort(source, kind="stable")
+        group = 2 * source + ~self.is_source[child]
+        order = np.argsort(group, kind="stable")
         self.wiring = Wiring(
             candidates=candidates,
             log_odds=self.knowledge.of(candidates),
             part=part,
             weight=weight,
             out_degree=out_degree,
-            first_child=np.searchsorted(source[order], np.arange(size + 1)),
-            children=(child * candidates.shape[1] + place)[order],
+            first_child=np.searchsorted(group[order], np.arange(2 * size + 1)),
+            children=np.column_stack([child, place]).astype(np.int32)[order],
         )
         self.sums = np.zeros((*candidates.shape, MOMENTS))
         # A leaf that nothing moves needs no visit. Unmeasured genes come after their children.
@@ -171,10 +183,10 @@ class Chain:
         self._turns = [np.flatnonzero(visited & (self.observed.measured == k)) for k in (1, 0)]
         self.levels.level[size:] = 0
         self._regression = new_regression(
-            self.levels.level, self.observed.hit_condition, candidates.shape[1], len(WEIGHTS)
+            self.levels.level, self.observed.hit_condition, candidates.shape[1]
         )
 
-    def step(self, looseness: float = 0.0, adaptation: float = 1.0) -> None:
+    def step(self, adaptation: float = 1.0) -> None:
         """Redraw every gene, and then the priors."""
         settings = Settings(
             shape=self._shape,
@@ -182,7 +194,6 @@ class Chain:
             own_share=self.off_targets.own_share,
             slab=self.slab,
             most_parents=self.knowledge.most_parents,
-            looseness=looseness,
             adaptation=adaptation,
             smallest=self._smallest,
         )
@@ -198,7 +209,7 @@ class Chain:
         """How large weights are, how many children a source has, and how unequal sources are."""
         parts = self.wiring.part[self.wiring.part != ABSENT]
         counts = np.bincount(parts, minlength=len(WEIGHTS))
-        self.slab[:, 0] = np.log(self.rng.dirichlet(counts + 0.5) + 1e-9)
+        self.slab[LOG_SHARE] = np.log(self.rng.dirichlet(counts + 0.5) + 1e-9)
         degrees = self.wiring.out_degree[self.observed.tested].sum(axis=1)
         mean = (degrees.sum() + _PRIOR_SOURCES) / (len(degrees) + _PRIOR_SOURCES)
         degree, sources = np.unique(degrees, return_counts=True)
@@ -238,11 +249,14 @@ class Chain:
         return Programs(self.levels.loading, self.levels.activity)
 
 
-def _squared_responses(
-    change: Singles, signal: Singles, inputs: Singles, precision: Singles
-) -> Singles:
-    """How far each response, seen or predicted, stands clear of the noise."""
-    size = np.maximum(np.maximum(change**2, signal**2), inputs**2)
-    with np.errstate(divide="ignore"):
-        size -= np.float32(CLEAR**2) / precision
-    return np.maximum(size, 0, out=size)
+def _responses(observed: Observed, fit: Fit) -> tuple[Integers, Integers, Singles]:
+    """The nodes and conditions of those that are seen or predicted, and their squared sizes."""
+    found, sizes = [], []
+    for rows in blocks(fit.signal):
+        size = np.maximum(observed.change[rows] ** 2, fit.signal[rows] ** 2)
+        np.maximum(size, fit.inputs(observed, rows) ** 2, out=size)
+        size[observed.aimed[rows].nonzero()] = 0
+        entries = np.flatnonzero(size * fit.weight[rows] > RESPONSE**2)
+        found.append(entries + rows.start * size.shape[1])
+        sizes.append(size.ravel()[entries])
+    return *np.divmod(np.concatenate(found), fit.signal.shape[1]), np.concatenate(sizes)

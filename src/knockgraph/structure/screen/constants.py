@@ -33,13 +33,13 @@ PROGRAM_TARGETS, SLIGHT_ACTIVITY = 6, 0.15
 """So many distinct targets must set a program off, each by this share of the strongest."""
 
 ABOVE_NOISE = 1.2
-"""A program's least singular value, as a multiple of the largest that pure noise gives."""
+"""In a small table, a program's least singular value over the largest that pure noise gives."""
 
 HUB_TOLERANCE, BLEND_TOLERANCE = 2.0, 1.4
 """The factors by which a hub may miss its own experiment, in each of the two tests for one."""
 
 MOST_TRIED_AS_HUBS = 400
-"""Among more targets, some pass the second test by chance, so the programs are left whole."""
+"""Among more targets, some pass either test by chance, so the programs are left whole."""
 
 PHENOCOPY = 0.8
 """What shows this share of an unmeasured target's response acts with it, and not above it."""

@@ -28,14 +28,6 @@ _EXPLAINED = 0.25
 """The least share of its pattern's squares that a hub's own movements must explain."""
 
 
-class Hubs(NamedTuple):
-    """The hubs' effects as [child, source]; the changes with them held still; their precision."""
-
-    graph: sparse.csr_array
-    rest: Singles
-    precision: Singles
-
-
 class _Pivot(NamedTuple):
     """The squares that it explains. Each condition that ``moved`` it has its own ``share``."""
 
@@ -44,14 +36,16 @@ class _Pivot(NamedTuple):
     share: Singles
 
 
-def find_hubs(observed: Observed, precision: Singles, rng: np.random.Generator) -> Hubs:
-    """Holding a hub still is a step of Gaussian elimination, with its experiment as the pivot.
+def find_hubs(
+    observed: Observed, precision: Singles, rng: np.random.Generator
+) -> tuple[sparse.csr_array, Singles]:
+    """Their effects as [child, source], and the changes with the hubs held still.
 
-    Of several genes that pass on one response, one that explains much of it goes first.
+    Holding a hub still is a step of Gaussian elimination, with its experiment as the pivot, and
+    lowers the ``precision`` in place. Of several genes that pass on one response, one that explains
+    much of it goes first.
     """
-    change, precision, (genes, conditions) = observed.change.copy(), precision.copy(), observed.hits
-    # A target's own change says nothing of what was passed on to it.
-    precision[observed.hits] = 0
+    change, (genes, conditions) = observed.change.copy(), observed.hits
     excess = np.maximum(change**2 * precision - 4, 0)
     usable = observed.alone & observed.worked & observed.measured[genes]
     promise = usable * excess.sum(axis=1)[genes] * excess.sum(axis=0)[conditions]
@@ -76,7 +70,7 @@ def find_hubs(observed: Observed, precision: Singles, rng: np.random.Generator) 
         noise = np.where(known > 0, 1 / np.maximum(known, 1e-30), 0) + (DEVIATION * pattern) ** 2
         change[:, pivot.moved] -= np.outer(pattern, pivot.share)
         precision[:, pivot.moved] /= 1 + precision[:, pivot.moved] * np.outer(noise, pivot.share**2)
-    return Hubs(sparse.csr_array(graph.T), change, precision)
+    return sparse.csr_array(graph.T), change
 
 
 def _try_pivot(

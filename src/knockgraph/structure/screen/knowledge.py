@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from knockgraph.structure.numerics import Floats, Indices
+from knockgraph.structure.numerics import Floats, Indices, Integers
 from knockgraph.structure.scores.priors import PRIORS, Prior
 from knockgraph.structure.screen.constants import MOST_PARENTS
 from knockgraph.structure.screen.observed import Flags, Observed
@@ -47,12 +47,18 @@ class Knowledge:
             self.prior.max_parents, MOST_PARENTS + int(self.prior.required.sum(axis=0).max())
         )
 
-    def for_children(self, children: slice) -> tuple[Flags, Flags]:
-        """[child, parent]: the edges that are ruled out, and those that are named."""
+    def for_children(
+        self, observed: Observed, sources: Integers, children: slice
+    ) -> tuple[Flags, Flags]:
+        """[source, child]: the edges that are allowed, and those that are named."""
+        allowed = observed.regulated[children] & (
+            sources[:, None] != np.arange(self.size)[children]
+        )
         if self.prior is None:
-            nothing = np.zeros((len(range(self.size)[children]), self.size), dtype=bool)
-            return nothing, nothing
-        return ~np.isfinite(self.prior.log_odds.T[children]), self.named.T[children]
+            return allowed, np.zeros_like(allowed)
+        named = self.named[sources, children]
+        allowed &= np.isfinite(self.prior.log_odds[sources, children])
+        return allowed & (observed.tested[sources, None] | named), named
 
     def of(self, candidates: Indices) -> Floats:
         """Each candidate's stated log odds, or NaN."""

@@ -25,6 +25,13 @@ from knockgraph.structure.screen.graphs import entries
 Flags = NDArray[np.bool_]
 
 _LEAST_SHARE = 0.05
+_BLOCK_ENTRIES, _FEWEST_ROWS = 2**17, 32
+
+
+def blocks(matrix: Singles) -> list[slice]:
+    """Its rows, so few at a time that work on them needs little memory and stays in the cache."""
+    rows = max(_BLOCK_ENTRIES // max(matrix.shape[1], 1), _FEWEST_ROWS)
+    return [slice(start, start + rows) for start in range(0, len(matrix), rows)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +96,11 @@ class Observed:
     def doses(self) -> sparse.csr_array:
         """[node, condition]: ``dose``, where the hit worked."""
         return sparse.csr_array((self.dose * self.worked, self.hits), shape=self.change.shape)
+
+    @cached_property
+    def aimed(self) -> sparse.csr_array:
+        """[node, condition]: whether it is a hit."""
+        return sparse.csr_array((np.ones(len(self.hit_node), bool), self.hits), self.change.shape)
 
     @cached_property
     def worked(self) -> Flags:

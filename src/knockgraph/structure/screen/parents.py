@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from knockgraph._runtime.compiled import inner, kernel, lean_kernel, vector_kernel
 from knockgraph.structure.numerics import Floats, Integers, Singles
-from knockgraph.structure.screen.state import ABSENT, OWN
+from knockgraph.structure.screen.state import ABSENT, LOG_SHARE, MEAN, OWN, PARTS, VARIANCE
 
 PRESENT, WEIGHT, SQUARE, BY_KIND = range(4)
 """The columns of an edge's moments. From BY_KIND on, there is a chance for each kind and sign."""
@@ -24,7 +24,7 @@ JOINT_PROGRAMS = 3
 """How many loadings a visit redraws along with the parents."""
 
 _NEGLIGIBLE = 18.0
-"""Choices this many nats below the best are not worked out."""
+"""Choices this many nats below the best count as impossible."""
 
 
 class Regression(NamedTuple):
@@ -68,8 +68,8 @@ class Regression(NamedTuple):
     totals: Floats
 
 
-def new_regression(design: Singles, conditions: Integers, width: int, parts: int) -> Regression:
-    """For so many candidates, and parts of the weights' prior."""
+def new_regression(design: Singles, conditions: Integers, width: int) -> Regression:
+    """For so many candidates."""
     room = 2 * width + JOINT_PROGRAMS
     linear, log_odds, slopes, precision, pull = np.zeros((5, room))
     row, part, members = np.zeros((3, room), np.int64)
@@ -84,14 +84,14 @@ def new_regression(design: Singles, conditions: Integers, width: int, parts: int
         filled=np.zeros(room, bool),
         part=part,
         log_odds=log_odds,
-        slab=np.zeros((parts, 3)),
+        slab=np.zeros((3, PARTS)),
         slopes=slopes,
         moments=np.zeros((width, MOMENTS)),
         members=members,
         factor=np.zeros((room, room + 1)),
         precision=precision,
         pull=pull,
-        chances=np.zeros((2, parts)),
+        chances=np.zeros((2, PARTS)),
         totals=np.zeros(width),
     )
 
@@ -120,7 +120,7 @@ def product_with(regression: Regression, a: int, values: Singles, weight: Single
     return total
 
 
-@lean_kernel
+@vector_kernel
 @inner
 def _condition(regression: Regression, count: int, size: int) -> int:
     """Integrate out the parents' weights and the loadings, by a partial Cholesky factorisation.
@@ -138,22 +138,24 @@ def _condition(regression: Regression, count: int, size: int) -> int:
             part = regression.part[a]
             if part == ABSENT:
                 continue
-            pivot += 1 / slab[part, 2]
-            own_pull += slab[part, 1] / slab[part, 2]
+            pivot += 1 / slab[VARIANCE, part]
+            own_pull += slab[MEAN, part] / slab[VARIANCE, part]
             for b in range(0 if regression.filled[a] else 2 * count):
                 sparser, other = (a, b) if a % 2 == OWN else (b, a)
                 values = regression.design[regression.row[other]]
                 gram[a, b] = product_with(regression, sparser, values, regression.weight)
             regression.filled[a] = True
         root = math.sqrt(pivot)
-        solved = own_pull / root
+        solved, row = own_pull / root, factor[used]
         for b in range(size):
-            value = gram[a, b]
-            for earlier in range(used):
-                value -= factor[earlier, a] * factor[earlier, b]
-            factor[used, b] = value = value / root
-            precision[b] -= value * value
-            pull[b] -= value * solved
+            row[b] = gram[a, b] / root
+        for earlier in range(used):
+            above, share = factor[earlier], factor[earlier, a] / root
+            for b in range(size):
+                row[b] -= share * above[b]
+        for b in range(size):
+            precision[b] -= row[b] * row[b]
+            pull[b] -= row[b] * solved
         factor[used, a], factor[used, size], regression.members[used] = root, solved, a
         used += 1
     return used - (size - 2 * count)
@@ -166,24 +168,35 @@ def _weigh(regression: Regression, candidate: int) -> float:
     chances, slab, best = regression.chances, regression.slab, -1e300
     for kind in range(2):
         a = 2 * candidate + kind
-        h, g = max(regression.precision[a], 0.0), regression.pull[a]
-        for k in range(len(slab)):
-            mean, variance = slab[k, 1], slab[k, 2]
+        h, g, odds = max(regression.precision[a], 0.0), regression.pull[a], regression.log_odds[a]
+        for k in range(PARTS):
+            mean, variance = slab[MEAN, k], slab[VARIANCE, k]
             fit = (variance * g * g + 2 * mean * g - mean * mean * h) / (2 + 2 * h * variance)
-            chances[kind, k] = regression.log_odds[a] + slab[k, 0] + fit
+            chances[kind, k] = odds + slab[LOG_SHARE, k] + fit
+        for k in range(PARTS):
             best = max(best, chances[kind, k])
     total = 0.0
     for kind in range(2):
         h = max(regression.precision[2 * candidate + kind], 0.0)
-        for k in range(len(slab)):
-            below, chances[kind, k] = chances[kind, k] - best, 0.0
-            if below > -_NEGLIGIBLE:
-                chances[kind, k] = math.exp(below) / math.sqrt(1 + h * slab[k, 2])
-                total += chances[kind, k]
+        for k in range(PARTS):
+            chance = _exp(chances[kind, k] - best) / math.sqrt(1 + h * slab[VARIANCE, k])
+            chances[kind, k] = chance
+            total += chance
     for kind in range(2):
-        for k in range(len(slab)):
-            chances[kind, k] /= total
+        for k in range(PARTS):
+            chances[kind, k] *= 1 / total
     return best + math.log(total)
+
+
+@vector_kernel
+@inner
+def _exp(x: float) -> float:
+    """To five digits, for x ≤ 0. Unlike `math.exp`, it compiles to vector instructions."""
+    small = max(x, -_NEGLIGIBLE) / 256
+    power = 1 + small * (1 + small * (1 / 2 + small * (1 / 6 + small * (1 / 24))))
+    for _ in range(8):
+        power *= power
+    return power if x > -_NEGLIGIBLE else 0.0
 
 
 @lean_kernel
@@ -192,31 +205,32 @@ def _take(regression: Regression, candidate: int, luck: float) -> None:
     """Make the candidate that was last weighed a parent, by a uniform number."""
     chosen = part = 0
     for kind in range(2):
-        for k in range(len(regression.slab)):
+        for k in range(PARTS):
             if luck >= 0 and regression.chances[kind, k] > 0:
                 chosen, part = kind, k
             luck -= regression.chances[kind, k]
     regression.part[2 * candidate + chosen] = part
 
 
-@lean_kernel
+@vector_kernel
 @inner
 def _record(regression: Regression, candidate: int, present: float) -> None:
     """The expectations of the candidate that was last weighed."""
     moments, slab = regression.moments[candidate], regression.slab
-    for column in range(MOMENTS):
-        moments[column] = 0.0
-    moments[PRESENT] = present
+    moments[PRESENT], weight, square = present, 0.0, 0.0
     for kind in range(2):
         a = 2 * candidate + kind
-        for k in range(len(slab)):
-            if regression.chances[kind, k] > 0:
-                chance = present * regression.chances[kind, k]
-                variance = 1 / (max(regression.precision[a], 0.0) + 1 / slab[k, 2])
-                mean = (regression.pull[a] + slab[k, 1] / slab[k, 2]) * variance
-                moments[WEIGHT] += chance * mean
-                moments[SQUARE] += chance * (mean * mean + variance)
-                moments[BY_KIND + 2 * kind + (mean > 0)] += chance
+        h, g, either, positive = max(regression.precision[a], 0.0), regression.pull[a], 0.0, 0.0
+        for k in range(PARTS):
+            chance, shrinkage = regression.chances[kind, k], 1 / (1 + h * slab[VARIANCE, k])
+            mean = (g * slab[VARIANCE, k] + slab[MEAN, k]) * shrinkage
+            weight += chance * mean
+            square += chance * (mean * mean + slab[VARIANCE, k] * shrinkage)
+            either += chance
+            positive += chance if mean > 0 else 0.0
+        moments[BY_KIND + 2 * kind] = present * (either - positive)
+        moments[BY_KIND + 2 * kind + 1] = present * positive
+    moments[WEIGHT], moments[SQUARE] = present * weight, present * square
 
 
 @lean_kernel
@@ -287,7 +301,7 @@ def _log_posterior(regression: Regression, count: int, size: int) -> float:
         a = regression.members[k]
         total += regression.factor[k, size] ** 2 / 2 - math.log(regression.factor[k, a])
         if a < 2 * count:
-            share, mean, variance = regression.slab[regression.part[a]]
+            share, mean, variance = regression.slab[:, regression.part[a]]
             total += regression.log_odds[a] + share - (mean**2 / variance + math.log(variance)) / 2
     return total
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from knockgraph._runtime.compiled import inner, kernel, vector_kernel
+from knockgraph.effects.svd import truncated_svd
 from knockgraph.structure.numerics import Floats, Singles
 from knockgraph.structure.screen.constants import (
     ABOVE_NOISE,
@@ -14,12 +15,13 @@ from knockgraph.structure.screen.constants import (
     RESPONSE,
     SLIGHT_ACTIVITY,
 )
-from knockgraph.structure.screen.observed import Flags, Observed
+from knockgraph.structure.screen.observed import Flags, Observed, blocks
 from knockgraph.structure.screen.parents import product
 from knockgraph.structure.screen.state import Levels
 
 MOST_PROGRAMS = 40
 _ROWS_PER_PROGRAM = 5
+_SMALL_SIDE = 100
 _BLOCK = 128
 _TAIL = 3.0
 """The degrees of freedom of the t distribution of a program's activity over conditions."""
@@ -49,7 +51,8 @@ def _draw_loadings(
 ) -> None:
     """Redraw each in turn, and keep the ``residual`` up to date. With no noise, take the mode."""
     for node in range(len(residual)):
-        for k, activity in enumerate(programs.activity):
+        for k in range(len(programs.activity)):
+            activity = programs.activity[k]
             precision = product(activity, activity, weight[node]) + prior[k]
             pull = product(activity, residual[node], weight[node])
             step = (pull - prior[k] * programs.loading[node, k]) / precision
@@ -105,9 +108,9 @@ def first_programs(
     """Principal components that many targets set off, for a run to start from.
 
     Scores are clipped, so that the few large responses which the network explains make none.
+    The ``precision`` must be zero where a gene is the target.
     """
-    precision, genes = precision.copy(), int(observed.measured.sum())
-    precision[observed.hits] = 0
+    genes = int(observed.measured.sum())
     scores = np.sqrt(precision)
     scores *= change
     np.clip(scores, -RESPONSE, RESPONSE, out=scores)
@@ -117,7 +120,8 @@ def first_programs(
         activity = _components(scores, genes, rng)
     del scores
     activity = varimax(activity.T).T @ activity * np.float32(math.sqrt(activity.shape[1]))
-    programs = Programs(np.zeros((len(precision), len(activity)), np.float32), activity)
+    loading = np.zeros((len(precision), len(activity)), np.float32)
+    programs = Programs(loading, np.ascontiguousarray(activity))
     if not len(activity):
         return programs
     loading, activity = _refit(programs, change.copy(), precision)
@@ -128,8 +132,11 @@ def first_programs(
 def _refit(programs: Programs, residual: Singles, precision: Singles) -> Programs:
     """Alternating regressions, with Cauchy weights so that an edge does not bend them."""
     (loading, activity), flat = programs, np.ones(len(programs.activity))
+    weight = np.empty_like(precision)
     for _ in range(4):
-        weight = precision / (1 + precision * (residual / np.float32(RESPONSE)) ** 2)
+        for rows in blocks(weight):
+            outlying = precision[rows] * (residual[rows] / np.float32(RESPONSE)) ** 2
+            weight[rows] = precision[rows] / (1 + outlying)
         _draw_loadings(programs, residual, weight, flat, np.zeros_like(loading))
         _draw_activities(
             programs, residual, weight, np.ones_like(activity), np.zeros_like(activity)
@@ -155,17 +162,15 @@ def _components(scores: Singles, genes: int, rng: np.random.Generator) -> Single
     """The right singular vectors above noise (Bai and Yin 1988) that are not one gene's."""
     conditions = scores.shape[1]
     most = min(MOST_PROGRAMS, min(genes, conditions) // _ROWS_PER_PROGRAM)
-    basis = rng.standard_normal((conditions, most + 10), dtype=np.float32)
-    for _ in range(6):
-        basis = np.linalg.qr(scores.T @ (scores @ basis))[0]
-    projected = scores @ basis
-    squares, rotation = np.linalg.eigh((projected.T @ projected).astype(float))
-    squares, rotation = squares[::-1][:most], rotation[:, ::-1][:, :most].astype(np.float32)
+    loading, values, activity = truncated_svd(scores, most, rng, rounds=6, spare=10)
+    squares = values.astype(float) ** 2
     left = np.einsum("jc,jc->j", scores, scores).sum(dtype=float) - squares.sum()
     noise = max(left / max((genes - most) * (conditions - most), 1), 1)
-    edge = ABOVE_NOISE**2 * noise * (np.sqrt(genes) + np.sqrt(conditions)) ** 2
-    broad = ((projected @ rotation) ** 2).max(axis=0, initial=0) < squares / 2
-    return (basis @ rotation).T[broad & (squares > edge)]
+    # The largest singular value of noise strays less as the table grows (Johnstone 2001).
+    margin = 1 + (ABOVE_NOISE - 1) * min(1, _SMALL_SIDE / max(min(genes, conditions), 1)) ** (2 / 3)
+    edge = margin**2 * noise * (np.sqrt(genes) + np.sqrt(conditions)) ** 2
+    broad = (loading**2).max(axis=0, initial=0) < 1 / 2
+    return activity[broad & (squares > edge)]
 
 
 def varimax(vectors: Singles) -> Singles:

@@ -33,6 +33,9 @@ Loose levels follow the data, whatever the graph says. So a parent can be change
 descendants have been fitted to a wrong one.
 """
 
+_MOST_LOOSE = 100
+"""More conditions share the looseness of so many, or their noise would drown the parents' levels."""
+
 _RAREST = 1e-5
 _MOMENTS = "probability", "weight", "weight_square"
 _MEANS = np.dtype([("source", "i4"), ("target", "i4"), *((name, "f8") for name in _MOMENTS)])
@@ -54,7 +57,7 @@ def default_budget(observed: Observed) -> Budget:
     """A larger table gets fewer and shorter runs."""
     scale = observed.magnitude
     chains = 16 if scale < 5.2 else 8 if scale < 6.3 else 4
-    sweeps = round(np.interp(scale, [5, 6, 8], [60, 40, 20]))
+    sweeps = round(np.interp(scale, [5, 6, 6.5], [60, 40, 20]))
     draws = round(np.interp(scale, [5, 6.5], [SAMPLES, 48]))
     return Budget(chains, sweeps, sweeps * (2 if scale < 6.3 else 1), 0.1, draws)
 
@@ -91,12 +94,13 @@ def _run_chain(
     clock = Run(deadline=time.monotonic() + seconds)
     warm_up = clock.for_share(0.5)
     chain = Chain(observed, knowledge, number % 2 == 0, np.random.default_rng(seed))
+    share_of_looseness = min(1, _MOST_LOOSE / max(observed.change.shape[1], 1))
     for stage, (looseness, share) in enumerate(_WARM_UP):
         if stage and warm_up.out_of_time():
             break
-        chain.refit(share * DEVIATION)
+        chain.refit(share * DEVIATION, looseness * share_of_looseness)
         for _ in range(max(sweeps // 10, 1)):
-            chain.step(looseness)
+            chain.step()
             if warm_up.out_of_time():
                 break
     hurried = warm_up.out_of_time()

@@ -6,10 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knockgraph.structure.numerics import Floats, Indices, Integers, Singles
+from knockgraph.structure.screen.constants import WEIGHT_SIZES
 
 ABSENT = -1
 LEVEL, OWN = range(2)
 """An edge passes on its source's level, or acts only where the source is the target."""
+
+LOG_SHARE, MEAN, VARIANCE = range(3)
+PARTS = 2 * len(WEIGHT_SIZES)
 
 REQUIRED = 1e6
 """Log odds that no evidence outweighs."""
@@ -22,22 +26,22 @@ class Likelihood(NamedTuple):
     ----------
     precision
         Of each measured change; 0 where there is none. A leaf's includes its deviation.
-    variance
-        Of a source's deviation, which is passed on to its children.
+    deviation_start, deviation_condition, deviation_variance
+        For each source, the conditions in which it may deviate from what its parents give, and how
+        far. That is passed on to its children.
     hit_start, hit_condition, hit_shift, hit_dose
         For each node, the conditions that target it, the prior (mean, variance) of its u there,
         and how far it moved.
-    is_source
-        Whether the node can have children.
     """
 
     precision: Singles
-    variance: Singles
+    deviation_start: Integers
+    deviation_condition: Indices
+    deviation_variance: Singles
     hit_start: Integers
     hit_condition: Integers
     hit_shift: Floats
     hit_dose: Floats
-    is_source: NDArray[np.bool_]
 
 
 class Wiring(NamedTuple):
@@ -53,7 +57,8 @@ class Wiring(NamedTuple):
     out_degree
         [source, kind].
     first_child, children
-        For each source, the flat [child, place] positions at which it is a candidate.
+        The rows of (child, place) at which each source is a candidate. Those of source s start at
+        ``first_child[2 * s]``, and its leaves follow from ``first_child[2 * s + 1]``.
     """
 
     candidates: Indices
@@ -62,7 +67,7 @@ class Wiring(NamedTuple):
     weight: Floats
     out_degree: Integers
     first_child: Integers
-    children: Integers
+    children: Indices
 
 
 class Levels(NamedTuple):
@@ -98,11 +103,9 @@ class Settings(NamedTuple):
     own_share
         For each source, the share of its edges that are expected to be of the kind OWN.
     slab
-        Rows of (log share, mean, variance): the parts of a weight's prior.
+        The parts of a weight's prior: a row each for their log shares, means and variances.
     most_parents
         Of any node.
-    looseness
-        While the chain is hot, a source's level may stray by so many of its error's variances.
     adaptation
         How fast ``usual_gain`` follows the gain. At 1 the chain is warming up, and takes every
         proposal that settles.
@@ -115,6 +118,5 @@ class Settings(NamedTuple):
     own_share: Floats
     slab: Floats
     most_parents: int
-    looseness: float
     adaptation: float
     smallest: float

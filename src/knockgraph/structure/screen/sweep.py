@@ -31,7 +31,10 @@ from knockgraph.structure.screen.programs import add_multiple
 from knockgraph.structure.screen.state import (
     ABSENT,
     LEVEL,
+    MEAN,
     OWN,
+    PARTS,
+    VARIANCE,
     Levels,
     Likelihood,
     Settings,
@@ -46,6 +49,7 @@ _CROSS, _ON_PROGRAMS, _FOR_PROGRAMS, _ONES = range(7, 11)
 _KIND_CONCENTRATION = 4.0
 """The screen's share of each kind of edge counts as so many edges of every source."""
 
+_UNSEEN, _LISTED, _WAITING = range(3)
 _VISITS_PER_NODE = 200
 _SWITCHES = 0.25
 """The share of the warm-up's visits that try a parent as the other kind of edge."""
@@ -60,27 +64,40 @@ def _spread(
 
     ``lists[0]`` gets the nodes that move. Returns their number, negated if they do not settle.
     """
-    size, width = wiring.candidates.shape
+    size, children = len(wiring.candidates), wiring.children
     reached, queue, state = lists[0], lists[1], lists[2]
-    pending[gene], reached[0], queue[0], state[gene] = 1.0, gene, gene, 2
+    pending[gene], reached[0], queue[0], state[gene] = 1.0, gene, gene, _WAITING
     head, tail, count = 0, 1, 1
     while head < tail:
         node = queue[head % size]
         head += 1
-        change, pending[node], state[node] = pending[node], 0.0, 1
+        change, pending[node], state[node] = pending[node], 0.0, _LISTED
         reach[node] += change
         if head > _VISITS_PER_NODE * count or abs(change) > 1e6:
             return -count
-        for entry in range(wiring.first_child[node], wiring.first_child[node + 1]):
-            child, place = divmod(wiring.children[entry], width)
-            if wiring.weight[child, place, LEVEL] != 0 and child != gene:
-                if state[child] == 0:  # 0 is unseen, 1 is listed and 2 is waiting in the queue
-                    reached[count], state[child] = child, 1
+        for entry in range(wiring.first_child[2 * node], wiring.first_child[2 * node + 1]):
+            child, place = children[entry, 0], children[entry, 1]
+            if wiring.part[child, place, LEVEL] != ABSENT and child != gene:
+                if state[child] == _UNSEEN:
+                    reached[count], state[child] = child, _LISTED
                     count += 1
                 pending[child] += change * wiring.weight[child, place, LEVEL]
-                if abs(pending[child]) > smallest and state[child] == 1:
-                    queue[tail % size], state[child] = child, 2
+                if abs(pending[child]) > smallest and state[child] == _LISTED:
+                    queue[tail % size], state[child] = child, _WAITING
                     tail += 1
+    # Leaves pass nothing back, so they wait until the loops have settled.
+    sources = count
+    for node in reached[:sources]:
+        leaves = wiring.first_child[2 * node + 1], wiring.first_child[2 * node + 2]
+        for entry in range(leaves[0], leaves[1] if reach[node] != 0 else 0):
+            child, place = children[entry, 0], children[entry, 1]
+            if wiring.part[child, place, LEVEL] != ABSENT:
+                if state[child] == _UNSEEN:
+                    reached[count], state[child] = child, _LISTED
+                    count += 1
+                pending[child] += reach[node] * wiring.weight[child, place, LEVEL]
+    for leaf in reached[sources:count]:
+        reach[leaf] = pending[leaf] if abs(pending[leaf]) > smallest else 0.0
     return count
 
 
@@ -107,15 +124,14 @@ def _read_level(
 @vector_kernel
 @inner
 def _weigh_conditions(
-    likelihood: Likelihood, gene: int, looseness: float, gain: float, rows: Singles, weight: Singles
+    likelihood: Likelihood, gene: int, gain: float, rows: Singles, weight: Singles
 ) -> None:
     """The prior of the gene's u + e, and the regression's weights with that integrated out."""
-    shift, variance, precision = rows[_SHIFT], rows[_VARIANCE], likelihood.precision[gene]
-    deviation, loose = likelihood.variance[gene], np.float32(looseness)
+    shift, variance = rows[_SHIFT], rows[_VARIANCE]
     for c in range(len(shift)):
         shift[c] = variance[c] = 0
-    for c in range(len(shift) if likelihood.is_source[gene] else 0):
-        variance[c] = deviation[c] + (loose / precision[c] if precision[c] > 0 else np.float32(0))
+    for entry in range(likelihood.deviation_start[gene], likelihood.deviation_start[gene + 1]):
+        variance[likelihood.deviation_condition[entry]] = likelihood.deviation_variance[entry]
     for hit in range(likelihood.hit_start[gene], likelihood.hit_start[gene + 1]):
         c = likelihood.hit_condition[hit]
         shift[c] = likelihood.hit_shift[hit, 0] * gain
@@ -262,9 +278,9 @@ def _loop_correction(
     for a in range(2 * count):
         part = regression.part[a]
         if part != ABSENT:
-            assumed = regression.slopes[a] - regression.slab[part, 1]
-            right = regression.slopes[a] / excess - regression.slab[part, 1]
-            total += (assumed * assumed - right * right) / (2 * regression.slab[part, 2])
+            assumed = regression.slopes[a] - regression.slab[MEAN, part]
+            right = regression.slopes[a] / excess - regression.slab[MEAN, part]
+            total += (assumed * assumed - right * right) / (2 * regression.slab[VARIANCE, part])
             total -= math.log(excess)
     for c in range(rows.shape[1]):
         if rows[_VARIANCE, c] > 0 and rows[_PRECISION, c] > 0:
@@ -374,9 +390,9 @@ def sweep(
             gain = 1 / (1 - min(returned, STRONGEST_LOOP))
             levels.usual_gain[gene] += settings.adaptation * (gain - levels.usual_gain[gene])
             usual = levels.usual_gain[gene]
-            for k in range(len(settings.slab)):
-                for power in range(3):
-                    regression.slab[k, power] = settings.slab[k, power] * usual**power
+            for power in range(3):
+                for k in range(PARTS):
+                    regression.slab[power, k] = settings.slab[power, k] * usual**power
             _count_edges(wiring, gene, count, -1)
             own, first = likelihood.precision[gene], int(rng.random() * len(levels.activity))
             for k in range(len(programs)):
@@ -384,7 +400,7 @@ def sweep(
                 loading, activity = levels.loading[gene, programs[k]], levels.activity[programs[k]]
                 add_multiple(levels.residual[gene], loading, activity)
             _read_level(likelihood, levels, reached, reach, rows)
-            _weigh_conditions(likelihood, gene, settings.looseness, usual, rows, regression.weight)
+            _weigh_conditions(likelihood, gene, usual, rows, regression.weight)
             _lay_out(likelihood, settings, wiring, regression, gene, count, reach, rows)
             _lay_out_programs(levels, regression, gene, count, programs, own, rows)
             _restore(wiring, levels, regression, gene, count, programs, gain)
@@ -418,4 +434,4 @@ def sweep(
             _accumulate(wiring, regression, gene, count, reach, gain, sums)
             _draw_level(likelihood, levels, reached, reach, rows, gain / usual, rng)
         for node in reached:
-            reach[node], pending[node], lists[2, node] = 0.0, 0.0, 0
+            reach[node], pending[node], lists[2, node] = 0.0, 0.0, _UNSEEN
