@@ -25,6 +25,7 @@ from knockgraph.network.fitting.screens import model_and_evidence
 from knockgraph.network.fitting.self_check import hide_experiments, self_check, split_data
 from knockgraph.network.fitting.validation import choose_folds, own_folds, validate_folds
 from knockgraph.network.model.scale import measure_scale, scale_of_effects
+from knockgraph.network.model.screen_model import ScreenModel
 from knockgraph.network.network import Network
 from knockgraph.structure.dag_model.building import LEAST_TRUST, Screen
 from knockgraph.structure.default_model import (
@@ -175,42 +176,55 @@ class _Job:
     notes: tuple[str, ...]
 
     def network(self, screen: Screen, given: Dataset | Effects, run: Run) -> Network:
-        data, observed = given if isinstance(given, Dataset) else None, screen.observed
-        scale, checks = scale_of_effects(screen.effects, data), perturbation_checks(screen.effects)
-        ties = np.pad(scale.place_in_range, (0, len(observed.nodes) - observed.genes))
-        fit = fit_model(screen, self.model, self.chosen, ties, run.for_share(0.7))
-        model, evidence = model_and_evidence(screen, fit, scale, checks, run)
-        experiments = experiments_of(observed.nodes, evidence, data)
+        data = given if isinstance(given, Dataset) else None
+        folds = self.folds or (own_folds(screen.effects, run) if self.model == "dag" else [])
+        network, model = self._unchecked(screen, given, data, run)
+        if self._covaried(screen) and not folds:
+            return network
+        screen.free_memory()
 
         def refit(part: Screen, fold: int) -> Fit:
             turn = replace(_turn(run, f"fold-{fold}", 0.5), progress=None)
             part = replace(part, causes=model.causes)
-            return fit_model(part, self.model, self.chosen, ties, turn, quick=True)
+            return fit_model(
+                part, self.model, self.chosen, model.scale.place_in_range, turn, quick=True
+            )
 
         def without(hidden: Flags) -> Screen:
             return self._without(screen, data, hidden, run)
 
-        folds = self.folds or (own_folds(screen.effects, run) if self.model == "dag" else [])
         trials = hide_experiments(screen, folds, without) if folds else split_data(screen, run)
-        trust = screen.trust.share if screen.trust and screen.trust.tests else None
-        covaried = self.model == "dag" and bool(screen.trust and screen.trust.share >= LEAST_TRUST)
+        return replace(network, validation=self_check(model, trials, refit, run))
+
+    def _covaried(self, screen: Screen) -> bool:
+        """Whether the covariation within conditions counts as evidence."""
+        return self.model == "dag" and bool(screen.trust and screen.trust.share >= LEAST_TRUST)
+
+    def _unchecked(
+        self, screen: Screen, given: Dataset | Effects, data: Dataset | None, run: Run
+    ) -> tuple[Network, ScreenModel]:
+        observed, scale = screen.observed, scale_of_effects(screen.effects, data)
+        fit = fit_model(screen, self.model, self.chosen, scale.place_in_range, run.for_share(0.7))
+        model, evidence = model_and_evidence(screen, fit, scale, run)
+        experiments = experiments_of(observed.nodes, evidence, data)
         warnings = design_warnings(experiments, given, acyclic=self.model == "dag")
-        return Network(
+        network = Network(
             model=model,
             experiments=experiments,
-            edges=edge_table(fit, experiments, observed, covaried),
+            edges=edge_table(fit, experiments, observed, self._covaried(screen)),
             posterior=fit.posterior,
             known=fit.known,
-            validation=self_check(model, trials, refit, run) if folds or not covaried else None,
+            validation=None,
             settings=self.settings,
             versions=versions(),
             notes=tuple(dict.fromkeys((*self.notes, *fit.notes))),
             warnings=(*fit.posterior.notes, *warnings),
             programs=program_table(screen, fit),
             associations=association_table(screen, fit.posterior.probabilities),
-            trust=trust,
+            trust=screen.trust.share if screen.trust and screen.trust.tests else None,
             off_target_rate=fit.off_target_rate,
         )
+        return network, model
 
     def _without(self, screen: Screen, data: Dataset | None, hidden: Flags, run: Run) -> Screen:
         """The hidden experiments' rows must not count in the covariation either."""

@@ -185,7 +185,7 @@ def fit_model(
     run: Run,
     quick: bool = False,
 ) -> Fit:
-    """A ``quick`` fit only checks another. In a tie, the lower of ``ties`` is the source."""
+    """A ``quick`` fit only checks another. Of two tied genes, the lower in ``ties`` leads."""
     if model == "screen":
         return _fit_screen(screen.observed, chosen, run, quick)
     if quick:
@@ -193,7 +193,7 @@ def fit_model(
     score, size = screen_score(screen), len(screen.observed.nodes)
     prior = chosen.make_prior(score.nodes, score.allowed)
     posterior = sum_over_dags(score, prior, chosen.sized_for(size), run)
-    reported = reported_graph(posterior.probabilities, prior, ties)
+    reported = reported_graph(posterior.probabilities, prior, np.pad(ties, (0, size - len(ties))))
     rng = np.random.default_rng(run.seeds("weights", 1)[0])
 
     def regress(child: int, parents: tuple[int, ...]) -> dict[int, tuple[float, float]]:
@@ -219,7 +219,7 @@ def _fit_screen(observed: Observed, chosen: LearningOptions, run: Run, quick: bo
     budget = replace(budget, **given)
     if quick:
         sweeps = min(budget.run_sweeps, budget.max_sweeps)
-        chains = max(default_budget(observed).chains // 4, 2)
+        chains = default_budget(observed).chains // 4
         budget = replace(budget, chains=chains, max_sweeps=sweeps, draws=_QUICK_DRAWS)
     require_memory(
         size * conditions * (16 + 36 * min(run.threads, budget.chains)) + 5 * size**2,

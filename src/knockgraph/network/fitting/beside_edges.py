@@ -100,13 +100,16 @@ def alternative_table(posterior: Posterior, nodes: Sequence[str]) -> pd.DataFram
 
 def _exclusive_groups(present: Flags) -> Iterator[list[int]]:
     """Of the rows of [edge, draw], the likeliest first."""
-    left = np.argsort(-present.sum(axis=1), kind="stable").tolist()
+    left, draws = np.argsort(-present.sum(axis=1), kind="stable").tolist(), present.shape[1]
+    bits = [int.from_bytes(row.tobytes()) for row in np.packbits(present, axis=1)]
     while left:
         group = [left.pop(0)]
+        covered = bits[group[0]]
         for edge in left:
-            covered = present[group].any(axis=0)
-            if (covered & present[edge]).mean() < covered.mean() * present[edge].mean() / 2:
+            by_chance = covered.bit_count() * bits[edge].bit_count() / draws
+            if (covered & bits[edge]).bit_count() < by_chance / 2:
                 group.append(edge)
-        if len(group) > 1 and present[group].any(axis=0).mean() >= SURE:
+                covered |= bits[edge]
+        if len(group) > 1 and covered.bit_count() / draws >= SURE:
             left = [edge for edge in left if edge not in group]
             yield group

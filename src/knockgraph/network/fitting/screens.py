@@ -1,11 +1,10 @@
 """From the fit of a default model to the causal model and the evidence."""
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from knockgraph._runtime.running import Run
-from knockgraph.network.evidence.tables import Evidence
+from knockgraph.network.evidence.tables import Evidence, perturbation_checks
 from knockgraph.network.fitting.edges import is_reported
 from knockgraph.network.fitting.structure import doses_of
 from knockgraph.network.model.saturation import fit_ceiling
@@ -20,7 +19,7 @@ MOST_ENTRIES = 2_000_000
 
 
 def model_and_evidence(
-    screen: Screen, fit: Fit, scale: Scale, checks: pd.DataFrame, run: Run
+    screen: Screen, fit: Fit, scale: Scale, run: Run
 ) -> tuple[ScreenModel, Evidence]:
     observed, effects = screen.observed, screen.effects
     size, genes = len(observed.nodes), observed.genes
@@ -35,7 +34,7 @@ def model_and_evidence(
         for share in (1 - own, own)
     )
     passed.eliminate_zeros()
-    evidence = Evidence(effects, passed, direct, doses, fit.programs, checks)
+    evidence = Evidence(effects, passed, direct, doses, fit.programs, perturbation_checks(effects))
 
     unit = np.append(observed.unit[:genes], np.ones(size - genes))
     rows = spread_out(np.arange(doses.shape[0]), size)

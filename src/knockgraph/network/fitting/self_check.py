@@ -25,27 +25,27 @@ _HIDDEN_SHARE = 0.1
 
 
 class Trial(NamedTuple):
-    """A fit sees ``training``, and is scored on the entries of ``test`` that are not missing.
+    """A fit sees ``training``, and is scored on the ``hidden`` entries of ``test``.
 
-    Only these ``rows`` are scored. ``trained`` says whether the fit saw other data of theirs.
+    ``trained`` says whether the fit saw other data of the same perturbations.
     """
 
     training: Screen
     test: Effects
-    rows: Flags
+    hidden: Flags
     trained: bool
 
 
 def split_data(screen: Screen, run: Run) -> Iterator[Trial]:
     """By halves of the guides or replicates, or else by hiding a tenth of the table's entries."""
-    effects, everything = screen.effects, np.ones(len(screen.effects.change), bool)
-    halves = effects.halves
+    effects, halves = screen.effects, screen.effects.halves
+    hidden = np.ones(effects.change.shape, bool)
     if halves is None:
         rng = np.random.default_rng(run.seeds("hidden entries", 1)[0])
-        hidden = rng.random(effects.change.shape, np.float32) < _HIDDEN_SHARE
+        hidden = rng.random(hidden.shape, np.float32) < _HIDDEN_SHARE
         hidden[effects.own_entries] = False
-        halves = tuple(replace(effects, change=effects.change.mask(m)) for m in (hidden, ~hidden))
-    yield Trial(replace(screen, effects=halves[0], covariation=None), halves[1], everything, True)
+        halves = replace(effects, change=effects.change.mask(hidden)), effects
+    yield Trial(replace(screen, effects=halves[0], covariation=None), halves[1], hidden, True)
 
 
 def hide_experiments(
@@ -55,7 +55,8 @@ def hide_experiments(
     for genes in folds:
         hidden = held_conditions(screen.effects.conditions, genes, set(screen.effects.genes))
         if not hidden.all():
-            yield Trial(without(hidden), screen.effects, hidden, False)
+            entries = np.broadcast_to(hidden[:, None], screen.effects.change.shape)
+            yield Trial(without(hidden), screen.effects, entries, False)
 
 
 def self_check(
@@ -92,7 +93,7 @@ def _score(model: ScreenModel, trial: Trial, fit: Fit) -> Iterator[tuple]:
     )
     listed = fit.listed[fit.listed["target"] < genes]
     sure = listed[fit.posterior.probabilities[listed["source"], listed["target"]] >= SURE]
-    rows = spread_out(np.flatnonzero(trial.rows), len(model.nodes)).tolist()
+    rows = spread_out(np.flatnonzero(trial.hidden.any(axis=1)), len(model.nodes)).tolist()
     guesses = np.array([model.respond(model.dosed(k), graphs)[0, :genes] for k in rows])
     # The mean response stands for all that the edges leave, so any gain on it is theirs.
     if trial.trained:
@@ -102,6 +103,7 @@ def _score(model: ScreenModel, trial: Trial, fit: Fit) -> Iterator[tuple]:
         guesses += usual.shrunken_in(model.unit[:genes])
     for row, guess in zip(rows, guesses, strict=True):
         held, seen = model.dosed(row), test.change.to_numpy()[row].astype(float)
+        seen[~trial.hidden[row]] = np.nan
         seen[test.own_entries[1][test.own_entries[0] == row]] = np.nan
         if np.isnan(seen).all():
             continue

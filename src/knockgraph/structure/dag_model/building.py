@@ -59,6 +59,11 @@ class Screen:
             return None
         return learn_trust(self.covariation, self.observed, self.means)
 
+    def free_memory(self) -> None:
+        """Forget the copies of the effects that the models work on, until they are needed again."""
+        for name in ("observed", "means"):
+            vars(self).pop(name, None)
+
 
 def has_experiments(data: Dataset) -> bool:
     """Whether any two rows differ in what they target."""

@@ -25,7 +25,7 @@ from knockgraph.structure.screen.graphs import entries
 Flags = NDArray[np.bool_]
 
 _LEAST_SHARE = 0.05
-_BLOCK_ENTRIES, _FEWEST_ROWS = 2**17, 32
+_BLOCK_ENTRIES, _FEWEST_ROWS = 2**18, 32
 
 
 def blocks(matrix: Singles) -> list[slice]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from knockgraph._runtime.compiled import inner, kernel, vector_kernel
+from knockgraph._runtime.compiled import inner, vector_kernel
 from knockgraph.effects.svd import truncated_svd
 from knockgraph.structure.numerics import Floats, Singles
 from knockgraph.structure.screen.constants import (
@@ -16,13 +16,12 @@ from knockgraph.structure.screen.constants import (
     SLIGHT_ACTIVITY,
 )
 from knockgraph.structure.screen.observed import Flags, Observed, blocks
-from knockgraph.structure.screen.parents import product
 from knockgraph.structure.screen.state import Levels
 
 MOST_PROGRAMS = 40
 _ROWS_PER_PROGRAM = 5
 _SMALL_SIDE = 100
-_BLOCK = 128
+_BLOCK = 16
 _TAIL = 3.0
 """The degrees of freedom of the t distribution of a program's activity over conditions."""
 
@@ -45,47 +44,54 @@ def add_multiple(total: Singles, factor: float, values: Singles) -> None:
         total[c] += single * values[c]
 
 
-@kernel
-def _draw_loadings(
-    programs: Programs, residual: Singles, weight: Singles, prior: Floats, noise: Singles
+@vector_kernel
+def _draw_slopes(
+    slopes: Singles,
+    regressors: Singles,
+    residual: Singles,
+    weight: Singles,
+    prior: Singles,
+    noise: Singles,
 ) -> None:
-    """Redraw each in turn, and keep the ``residual`` up to date. With no noise, take the mode."""
-    for node in range(len(residual)):
-        for k in range(len(programs.activity)):
-            activity = programs.activity[k]
-            precision = product(activity, activity, weight[node]) + prior[k]
-            pull = product(activity, residual[node], weight[node])
-            step = (pull - prior[k] * programs.loading[node, k]) / precision
-            step += noise[node, k] / math.sqrt(precision)
-            programs.loading[node, k] += step
-            add_multiple(residual[node], -step, activity)
+    """Redraw each row's ``slopes`` in turn, keeping its ``residual``. No noise gives the mode."""
+    for row in range(len(residual)):
+        left, own = residual[row], weight[row]
+        for k in range(len(regressors)):
+            regressor, precision, pull = regressors[k], prior[row, k], np.float32(0)
+            for c in range(len(left)):
+                precision += own[c] * regressor[c] * regressor[c]
+                pull += own[c] * regressor[c] * left[c]
+            step = (pull - prior[row, k] * slopes[row, k]) / precision
+            step += noise[row, k] / math.sqrt(precision)
+            slopes[row, k] += step
+            add_multiple(left, -step, regressor)
 
 
-@kernel
+@vector_kernel
+def _transpose(matrix: Singles, start: int, block: Singles, back: bool) -> None:
+    """Copy the columns from ``start`` into the rows of ``block``, or ``back`` from there."""
+    for row in range(len(matrix)):
+        for k in range(len(block)):
+            if back:
+                matrix[row, start + k] = block[k, row]
+            else:
+                block[k, row] = matrix[row, start + k]
+
+
 def _draw_activities(
     programs: Programs, residual: Singles, weight: Singles, prior: Singles, noise: Singles
 ) -> None:
-    """The same for the activities, in blocks of conditions that stay in the processor's cache."""
-    for start in range(0, residual.shape[1], _BLOCK):
+    """``prior`` and ``noise`` are [condition, program]."""
+    loading, activity = (np.array(part.T, order="C") for part in programs)
+    scratch = np.empty((2, _BLOCK, len(residual)), np.float32)
+    for start in range(0, len(activity), _BLOCK):
         block = slice(start, start + _BLOCK)
-        for k in range(len(programs.activity)):
-            activity, precision = programs.activity[k, block], prior[k, block].copy()
-            step = np.zeros_like(precision)
-            for node in range(len(residual)):
-                loading, left, own = (
-                    programs.loading[node, k],
-                    residual[node, block],
-                    weight[node, block],
-                )
-                for c in range(len(step)):
-                    step[c] += loading * own[c] * left[c]
-                    precision[c] += loading * loading * own[c]
-            for c in range(len(step)):
-                step[c] = (step[c] - prior[k, start + c] * activity[c]) / precision[c]
-                step[c] += noise[k, start + c] / math.sqrt(precision[c])
-                activity[c] += step[c]
-            for node in range(len(residual)):
-                add_multiple(residual[node, block], -programs.loading[node, k], step)
+        left, own = (part[: len(activity[block])] for part in scratch)
+        _transpose(residual, start, left, False)
+        _transpose(weight, start, own, False)
+        _draw_slopes(activity[block], loading, left, own, prior[block], noise[block])
+        _transpose(residual, start, left, True)
+    programs.activity[:] = activity.T
 
 
 def draw_programs(
@@ -93,13 +99,14 @@ def draw_programs(
 ) -> None:
     """Redraw the programs' activities, the spread of their loadings, and the loadings."""
     loading, activity = programs = Programs(levels.loading, levels.activity)
-    prior = rng.gamma((_TAIL + 1) / 2, 2 / (1 + activity**2)).astype(np.float32)
-    noise = rng.standard_normal(activity.shape, np.float32)
+    prior = rng.gamma((_TAIL + 1) / 2, 2 / (1 + activity.T**2)).astype(np.float32, order="C")
+    noise = rng.standard_normal(prior.shape, np.float32)
     _draw_activities(programs, levels.residual, weight, prior, noise)
     squares = (loading[measured] ** 2).sum(axis=0) + 1e-6
     levels.loading_precision[:] = rng.chisquare(measured.sum() + 1, len(activity)) / squares
+    prior = np.full(loading.shape, levels.loading_precision, np.float32)
     noise = rng.standard_normal(loading.shape, np.float32)
-    _draw_loadings(programs, levels.residual, weight, levels.loading_precision, noise)
+    _draw_slopes(loading, activity, levels.residual, weight, prior, noise)
 
 
 def first_programs(
@@ -131,16 +138,14 @@ def first_programs(
 
 def _refit(programs: Programs, residual: Singles, precision: Singles) -> Programs:
     """Alternating regressions, with Cauchy weights so that an edge does not bend them."""
-    (loading, activity), flat = programs, np.ones(len(programs.activity))
-    weight = np.empty_like(precision)
+    (loading, activity), weight = programs, np.empty_like(precision)
+    by_node, by_condition = (np.ones((n, len(activity)), np.float32) for n in weight.shape)
     for _ in range(4):
         for rows in blocks(weight):
             outlying = precision[rows] * (residual[rows] / np.float32(RESPONSE)) ** 2
             weight[rows] = precision[rows] / (1 + outlying)
-        _draw_loadings(programs, residual, weight, flat, np.zeros_like(loading))
-        _draw_activities(
-            programs, residual, weight, np.ones_like(activity), np.zeros_like(activity)
-        )
+        _draw_slopes(loading, activity, residual, weight, by_node, 0 * by_node)
+        _draw_activities(programs, residual, weight, by_condition, 0 * by_condition)
     size = np.sqrt((activity**2).mean(axis=1)) + 1e-9
     return Programs(loading * size, activity / size[:, None])
 

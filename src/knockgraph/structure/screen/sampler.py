@@ -34,7 +34,7 @@ descendants have been fitted to a wrong one.
 """
 
 _MOST_LOOSE = 100
-"""More conditions share the looseness of so many, or their noise would drown the parents' levels."""
+"""More conditions share the looseness of so many, or their noise would drown the levels."""
 
 _RAREST = 1e-5
 _MOMENTS = "probability", "weight", "weight_square"
@@ -180,6 +180,8 @@ def _mean(results: list[_Result], moment: str, size: int, power: int = 1) -> spa
 
 def _disagreement(results: list[_Result], size: int) -> float:
     """The root mean square of the probable edges' standard errors."""
+    if len(results) == 1:
+        return math.inf
     mean, square = (_mean(results, "probability", size, power) for power in (1, 2))
     edges = (mean > 0.5).nonzero()
     variance = (entries(square, *edges) - entries(mean, *edges) ** 2).clip(0) / (len(results) - 1)
