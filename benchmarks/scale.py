@@ -1,6 +1,6 @@
 """The default network on a large table of effects: time, memory and accuracy.
 
-python -m benchmarks.scale GENES [--targeted 0.8] [--seed 1]
+python -m benchmarks.scale GENES [--targeted 0.8] [--seed 1] [--svd]
 """
 
 import argparse
@@ -9,19 +9,25 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import knockgraph as kg
-from benchmarks.screens import by_routes, shared_module
+from benchmarks.screens import by_direct_edges, by_routes, shared_module
 
 
-def main(genes: int, targeted: float, seed: int) -> None:
+def main(genes: int, targeted: float, seed: int, svd: bool) -> None:
     change, se, truth = shared_module("pooled_screens").effect_table(
         genes, seed=seed, targeted=targeted
     )
+    if svd:
+        start = time.perf_counter()
+        np.linalg.svd(change.to_numpy())
+        print(f"{time.perf_counter() - start:6.1f} s for one SVD of the table", flush=True)
     start, stages = time.perf_counter(), set()
 
     def say(what: str) -> None:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(f"{time.perf_counter() - start:6.0f} s {peak:5.1f} GB  {what}", flush=True)
+        print(f"{time.perf_counter() - start:6.1f} s {peak:5.1f} GB  {what}", flush=True)
 
     def progress(stage: str, done: float, total: float) -> None:
         if stage not in stages:
@@ -40,7 +46,8 @@ def main(genes: int, targeted: float, seed: int) -> None:
         say("loaded")
     network.predict(knockdown=[network.variables[0]])
     say("predicted")
-    print(by_routes(network, truth))
+    print("By routes:", by_routes(network, truth))
+    print("By direct edges:", by_direct_edges(network, truth))
 
 
 if __name__ == "__main__":
@@ -48,4 +55,5 @@ if __name__ == "__main__":
     parser.add_argument("genes", type=int)
     parser.add_argument("--targeted", type=float, default=0.8)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--svd", action="store_true", help="first time one SVD, as a floor")
     main(**vars(parser.parse_args()))

@@ -47,9 +47,11 @@ def by_routes(network: kg.Network, truth: pd.DataFrame) -> dict[str, float]:
 def by_direct_edges(network: kg.Network, truth: pd.DataFrame) -> dict[str, float]:
     """Among the measured genes. The SHD is of the edges above 0.5, and a reversed one adds 1."""
     genes = list(network.variables)
-    chance = network.probabilities.loc[genes, genes].stack()
+    matrix = network.probabilities.loc[genes, genes].to_numpy()
+    ends = [np.array(genes)[end] for end in matrix.nonzero()]
+    chance = pd.Series(matrix[matrix > 0], ends)
     true = set(zip(truth["source"], truth["target"], strict=True))
-    ranked = chance[chance > 0].sort_values(ascending=False, kind="stable").index.isin(true)
+    ranked = chance.sort_values(ascending=False, kind="stable").index.isin(true)
     precisions = np.cumsum(ranked) / np.arange(1, len(ranked) + 1)
     sure, wrong = set(chance.index[chance >= SURE]), set(chance.index[chance > 0.5]) ^ true
     return {

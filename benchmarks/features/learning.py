@@ -78,28 +78,37 @@ def discrete(inputs: Inputs) -> Race:
     )
 
 
-def effect_table(inputs: Inputs) -> Race:
-    genes, rng = inputs.pick(50, 400), np.random.default_rng(0)
-    weights = (rng.random((genes, genes)) < 2 / genes) * rng.choice([-0.4, 0.4], (genes, genes))
+def effect_table(inputs: Inputs, targets: int, genes: int) -> Race:
+    """Loops among the targets, two regulators per gene, and three responses that all share."""
+    rng = np.random.default_rng(0)
+    present = rng.random((targets, genes)) < 2 / targets
+    weights = present * rng.choice([-0.4, 0.4], present.shape)
     np.fill_diagonal(weights, 0)
-    change = rng.normal(-np.linalg.inv(np.eye(genes) - weights), 0.05)
-    table = pd.DataFrame(change).add_prefix("G").add_prefix("G", axis="index")
+    levels = -np.linalg.inv(np.eye(targets) - weights[:, :targets])
+    change = np.hstack([levels, levels @ weights[:, targets:]])
+    change += rng.laplace(0, 0.2, (targets, 3)) @ rng.laplace(0, 0.1, (3, genes))
+    table = pd.DataFrame(rng.normal(change, 0.05)).add_prefix("G").add_prefix("G", axis="index")
     se = table * 0 + 0.05
     files = inputs.saved(table, index=True), "--se", inputs.saved(se, index=True)
     return Race(
         shape(table),
         lambda: kg.learn(kg.read_effects(table, se=se)),
         ["learn", *files, "-o", inputs.path("out")],
-        LASSO,
-        partial(lassos, table),
+        "one SVD",
+        partial(np.linalg.svd, change, full_matrices=False),
     )
+
+
+def transcriptome(targets: int, inputs: Inputs) -> Race:
+    return effect_table(inputs, targets, inputs.pick(max(1000, targets), 10_000))
 
 
 FEATURES = {
     "effects": effects,
     "learn-counts": lambda inputs: from_table(inputs, inputs.screen),
     "learn-continuous": continuous,
-    "learn-effects": effect_table,
+    "learn-effects": lambda inputs: effect_table(inputs, *inputs.pick((50, 50), (400, 400))),
+    **{f"learn-{count}-targets": partial(transcriptome, count) for count in (25, 300, 2000)},
     "learn-observations": lambda inputs: from_table(inputs, inputs.observations),
     "learn-discrete": discrete,
     "learn-mixed": mixed,

@@ -45,7 +45,8 @@ def split_data(screen: Screen, run: Run) -> Iterator[Trial]:
         hidden = rng.random(hidden.shape, np.float32) < _HIDDEN_SHARE
         hidden[effects.own_entries] = False
         halves = replace(effects, change=effects.change.mask(hidden)), effects
-    yield Trial(replace(screen, effects=halves[0], covariation=None), halves[1], hidden, True)
+    if hidden.any():
+        yield Trial(replace(screen, effects=halves[0], covariation=None), halves[1], hidden, True)
 
 
 def hide_experiments(
