@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from knockgraph._runtime.compiled import kernel
 from knockgraph.data.dataset import Target
 from knockgraph.effects.table import Effects
 from knockgraph.io.genome import neighbours
@@ -20,7 +21,6 @@ from knockgraph.structure.screen.constants import (
     RESPONSE,
     WEIGHT_SIZES,
 )
-from knockgraph.structure.screen.graphs import entries
 
 Flags = NDArray[np.bool_]
 
@@ -152,17 +152,45 @@ class Observed:
         self, levels: sparse.csr_array, sources: Integers, targets: Integers
     ) -> Floats:
         """The same over the conditions in which the source has one of these ``levels``."""
-        moved = levels[sources].tocoo()
-        seen = targets[moved.row], moved.col
-        weighted = moved.data * self.precision[seen] * (entries(self.doses, *seen) == 0)
-        pull, information = (
-            np.bincount(moved.row, weighted * other, len(sources))
-            for other in (self.change[seen], moved.data)
-        )
-        return pull / np.sqrt(np.where(information > 0, information, np.nan))
+        moved = levels.indptr.astype(int), levels.indices.astype(int), levels.data.astype(float)
+        worked = self.hit_node[self.worked], self.hit_condition[self.worked]
+        hits = np.searchsorted(worked[0], np.arange(len(self.nodes) + 1)), worked[1]
+        ends = sources.astype(int), targets.astype(int)
+        return _slope_scores(self.change, self.precision, *hits, *moved, *ends)
 
     def fingerprint(self) -> tuple[object, ...]:
         return self.nodes, self.change, self.precision, self.hit_condition, self.hit_shift
+
+
+@kernel
+def _slope_scores(
+    change: Singles,
+    precision: Singles,
+    hit_start: Integers,
+    hit_condition: Integers,
+    level_start: Integers,
+    level_condition: Integers,
+    level: Floats,
+    sources: Integers,
+    targets: Integers,
+) -> Floats:
+    """Edge by edge, because all the edges' conditions together can fill the memory."""
+    scores = np.full(len(sources), np.nan)
+    is_hit = np.zeros(change.shape[1], np.bool_)
+    for edge in range(len(sources)):
+        source, target = sources[edge], targets[edge]
+        hits = hit_condition[hit_start[target] : hit_start[target + 1]]
+        is_hit[hits] = True
+        pull = information = 0.0
+        for k in range(level_start[source], level_start[source + 1]):
+            condition = level_condition[k]
+            weighted = 0.0 if is_hit[condition] else level[k] * precision[target, condition]
+            pull += weighted * change[target, condition]
+            information += weighted * level[k]
+        is_hit[hits] = False
+        if information > 0:
+            scores[edge] = pull / math.sqrt(information)
+    return scores
 
 
 def observe(
