@@ -218,11 +218,11 @@ def _fit_screen(observed: Observed, chosen: LearningOptions, run: Run, quick: bo
     given = {k: v for k, v in chosen.inference.items() if k != "posterior" and v is not None}
     budget = replace(budget, **given)
     if quick:
-        sweeps = min(budget.run_sweeps, budget.max_sweeps)
+        sweeps = max(min(budget.run_sweeps, budget.max_sweeps) // 2, 1)
         chains = default_budget(observed).chains // 4
         budget = replace(budget, chains=chains, max_sweeps=sweeps, draws=_QUICK_DRAWS)
     require_memory(
-        size * conditions * (16 + 36 * min(run.threads, budget.chains)) + 5 * size**2,
+        size * conditions * (16 + 16 * min(run.threads, budget.chains)) + 5 * size**2,
         f"A network of {size:,} nodes from {conditions:,} perturbations",
         "Use fewer threads, or keep fewer genes with the genes option.",
     )

@@ -135,7 +135,7 @@ class Evidence:
         if self.programs is None:
             return np.zeros(self.effects.change.to_numpy()[rows].shape)
         loading, activity = self.programs
-        return activity[:, rows].T.astype(float) @ loading[: len(self.control_sd)].T
+        return (activity[:, rows].T @ loading[: len(self.control_sd)].T).astype(float)
 
     def _passed_on(self, row: int) -> Floats:
         """The change of each node that the reported graph gives."""

@@ -14,7 +14,8 @@ from knockgraph.network.model.families import Floats
 from knockgraph.structure.default_model import Fit
 from knockgraph.structure.screen.constants import BORNE_OUT, CLEAR, RESPONSE
 from knockgraph.structure.screen.graphs import entries
-from knockgraph.structure.screen.observed import Flags, Observed, observe
+from knockgraph.structure.screen.observed import Flags, Observed, blocks, observe
+from knockgraph.structure.screen.programs import Programs
 
 DIRECTIONS = ("experiment", "collider", "propagated", "knowledge", "unknown")
 SUPPORTS = ("experiment", "indirect", "covariation", "knowledge", "unrecorded")
@@ -119,14 +120,21 @@ def _replicated(fit: Fit, observed: Observed, effects: Effects, own: Flags) -> A
     by_reagent = (scores > BORNE_OUT).all(axis=0) & (observed.reagents[ends[0]] > 1)
     by_reagent &= bool(halves) and effects.split_by == "guide"
 
-    moved = (observed.change**2 * observed.precision > CLEAR**2) & observed.tested[:, None]
-    moved[observed.hits] = False
-    node, row = moved.nonzero()
-    level = observed.change[node, row]
-    if fit.programs is not None:
-        shared = np.einsum("nk,kn->n", fit.programs.loading[node], fit.programs.activity[:, row])
-        level = level * (np.abs(shared / observed.unit[node]) < np.abs(level) / 2)
-    routes = sparse.csr_array((level, (node, row)), observed.change.shape)
+    routes = _moved_by_others(observed, fit.programs)
     confirmed = own & (by_reagent | (observed.slope_scores(routes, *ends) * sign > RESPONSE))
     refuted = own & (scores <= BORNE_OUT).any(axis=0)
     return pd.arrays.BooleanArray(confirmed, ~(confirmed | refuted))
+
+
+def _moved_by_others(observed: Observed, programs: Programs | None) -> sparse.csr_array:
+    """The targets' clear changes outside their own experiments, unless programs explain half."""
+    parts = []
+    for rows in blocks(observed.change):
+        change = observed.change[rows]
+        moved = (change**2 * observed.precision[rows] > CLEAR**2) & observed.tested[rows, None]
+        moved[observed.aimed[rows].nonzero()] = False
+        if programs is not None:
+            shared = programs.loading[rows] @ programs.activity
+            moved &= np.abs(shared) < np.abs(change) * observed.unit[rows, None] / 2
+        parts.append(sparse.csr_array(change * moved))
+    return sparse.vstack(parts, format="csr")

@@ -111,16 +111,14 @@ def _moved_elsewhere(observed: Observed, fit: Fit, rng: np.random.Generator) -> 
     All of them could cost the cube of the genes. Conditions that move many genes repeat each
     other, so those are sampled.
     """
-    found = []
+    moved, most = np.empty(fit.level.shape, bool), _MOST_LEVELS * observed.tested.sum()
     for block in blocks(fit.level):
-        moved = (fit.level[block] ** 2 * fit.weight[block] > 4) & observed.tested[block, None]
-        moved[observed.doses[block].nonzero()] = False
-        found.append(np.flatnonzero(moved) + block.start * moved.shape[1])
-    node, condition = np.divmod(np.concatenate(found), fit.level.shape[1])
-    counts = np.bincount(condition, minlength=fit.level.shape[1])
+        moved[block] = fit.level[block] ** 2 * fit.weight[block] > 4
+    moved[~observed.tested] = moved[observed.doses.nonzero()] = False
+    counts = moved.sum(axis=0, dtype=np.int32)
     order = np.argsort(counts * rng.random(len(counts)))
-    kept = np.isin(condition, order[counts[order].cumsum() <= _MOST_LEVELS * observed.tested.sum()])
-    entries = node[kept], condition[kept]
+    moved &= np.isin(np.arange(len(counts)), order[counts[order].cumsum() <= most])
+    entries = np.divmod(np.flatnonzero(moved), len(counts))
     return sparse.csr_array((fit.level[entries], entries), fit.level.shape)
 
 

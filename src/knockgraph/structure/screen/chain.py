@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from knockgraph.structure.numerics import Floats, Indices, Integers, Records, Singles
+from knockgraph.structure.numerics import Floats, Indices, Records, Singles
 from knockgraph.structure.screen.candidates import Fit, choose_candidates
+from knockgraph.structure.screen.confounding import log_ratio_of_acting, unconfounded_share
 from knockgraph.structure.screen.constants import (
     CANDIDATES,
     CLEAR,
+    DEVIATION,
     MOST_TRIED_AS_HUBS,
     NEIGHBOUR_HIT,
     RESPONSE,
@@ -113,6 +115,7 @@ class Chain:
             activity=activity, loading=loading, loading_precision=1 / spread
         )
         # The large arrays are reused, as a genome-wide screen has no room for more.
+        vars(self).pop("likelihood", None)
         level, signal, precision = self.levels.level[:size], self.levels.residual, self._precision
         np.multiply(observed.precision, self.by_condition, out=precision)
         if not first:
@@ -145,8 +148,8 @@ class Chain:
         signal -= level
         self.likelihood = Likelihood(
             precision=precision,
-            deviation_start=np.searchsorted(node, np.arange(size + 1)),
-            deviation_condition=condition.astype(np.int32),
+            deviation_start=np.searchsorted(node, np.arange(size + 1, dtype=np.int32)),
+            deviation_condition=condition,
             deviation_variance=variance[passed],
             hit_start=np.searchsorted(observed.hit_node, np.arange(size + 1)),
             hit_condition=observed.hit_condition,
@@ -234,6 +237,31 @@ class Chain:
         real[:, :, 1] *= (odds / (odds + beside))[:, None]
         return (1 - real) * np.isnan(self.wiring.log_odds[child, place, None, None])
 
+    def unconfounded(self, child: Any, place: Any, probability: Floats) -> Floats:
+        """For each link, the chance that no hidden regulator makes it.
+
+        This comes last, because it overwrites the residuals and their precision.
+        """
+        observed, size = self.observed, len(self.observed.nodes)
+        left, precision, level = self.levels.residual, self._precision, self.levels.level[:size]
+        fit = Fit(left, precision, level, self.graph(LEVEL), self.graph(OWN), np.empty(0), 0)
+        for rows in blocks(left):
+            left[rows] += level[rows]
+            precision[rows] /= 1 + precision[rows] * (np.float32(DEVIATION) * left[rows]) ** 2
+            left[rows] -= fit.inputs(observed, rows)
+        source = self.wiring.candidates[child, place]
+        pull, information = observed.regress(left, precision, observed.doses, source, child)
+        weight = self.wiring.weight[child, place].sum(axis=1)
+        # An unmeasured gene is seen only through its children, and knowledge needs no test.
+        tried = (information > 0) & observed.measured[source]
+        tried &= np.isnan(self.wiring.log_odds[child, place])
+        weight, noise, share = weight[tried], 1 / information[tried], np.ones(len(source))
+        log_ratio = log_ratio_of_acting(weight + pull[tried] * noise, noise, weight)
+        # An absent link's place may be taken by a rival, so it goes by its source's other links.
+        present = probability[tried] * (weight != 0)
+        share[tried] = unconfounded_share(source[tried], present, log_ratio)
+        return share
+
     def _rate(self) -> float:
         return 1 / (self._shape / self._mean_degree + 1) / max(self.observed.regulated.sum(), 2)
 
@@ -249,14 +277,15 @@ class Chain:
         return Programs(self.levels.loading, self.levels.activity)
 
 
-def _responses(observed: Observed, fit: Fit) -> tuple[Integers, Integers, Singles]:
+def _responses(observed: Observed, fit: Fit) -> tuple[Indices, Indices, Singles]:
     """The nodes and conditions of those that are seen or predicted, and their squared sizes."""
-    found, sizes = [], []
+    found = []
     for rows in blocks(fit.signal):
         size = np.maximum(observed.change[rows] ** 2, fit.signal[rows] ** 2)
         np.maximum(size, fit.inputs(observed, rows) ** 2, out=size)
         size[observed.aimed[rows].nonzero()] = 0
         entries = np.flatnonzero(size * fit.weight[rows] > RESPONSE**2)
-        found.append(entries + rows.start * size.shape[1])
-        sizes.append(size.ravel()[entries])
-    return *np.divmod(np.concatenate(found), fit.signal.shape[1]), np.concatenate(sizes)
+        node, condition = np.divmod(entries.astype(np.int32), size.shape[1])
+        found.append((node + rows.start, condition, size.ravel()[entries]))
+    nodes, conditions, sizes = map(np.concatenate, zip(*found, strict=True))
+    return nodes, conditions, sizes

@@ -51,6 +51,9 @@ OWN_EDGES = 0.03
 """The prior share of edges that act only in their source's own experiment, and of screens in which
 that share could be anything."""
 
+KIND_CONCENTRATION = 4.0
+"""The screen's share of each kind of link counts as so many links of every source."""
+
 OFF_TARGET_DOUBT = {"one reagent": 0.2, "unknown": 0.02}
 """The prior chance that off-target effects are common in a screen."""
 

@@ -152,19 +152,33 @@ class Observed:
         self, levels: sparse.csr_array, sources: Integers, targets: Integers
     ) -> Floats:
         """The same over the conditions in which the source has one of these ``levels``."""
+        pull, information = self.regress(self.change, self.precision, levels, sources, targets)
+        return pull / np.sqrt(np.where(information > 0, information, np.nan))
+
+    def regress(
+        self,
+        values: Singles,
+        precision: Singles,
+        levels: sparse.csr_array,
+        sources: Integers,
+        targets: Integers,
+    ) -> Floats:
+        """Each target's ``values`` on its source's ``levels``, outside its own experiments.
+
+        The second row is the slope's precision, and the first is that times the slope.
+        """
         moved = levels.indptr.astype(int), levels.indices.astype(int), levels.data.astype(float)
         worked = self.hit_node[self.worked], self.hit_condition[self.worked]
         hits = np.searchsorted(worked[0], np.arange(len(self.nodes) + 1)), worked[1]
-        ends = sources.astype(int), targets.astype(int)
-        return _slope_scores(self.change, self.precision, *hits, *moved, *ends)
+        return _regress(values, precision, *hits, *moved, sources.astype(int), targets.astype(int))
 
     def fingerprint(self) -> tuple[object, ...]:
         return self.nodes, self.change, self.precision, self.hit_condition, self.hit_shift
 
 
 @kernel
-def _slope_scores(
-    change: Singles,
+def _regress(
+    values: Singles,
     precision: Singles,
     hit_start: Integers,
     hit_condition: Integers,
@@ -175,22 +189,19 @@ def _slope_scores(
     targets: Integers,
 ) -> Floats:
     """Edge by edge, because all the edges' conditions together can fill the memory."""
-    scores = np.full(len(sources), np.nan)
-    is_hit = np.zeros(change.shape[1], np.bool_)
+    sums = np.zeros((2, len(sources)))
+    is_hit = np.zeros(values.shape[1], np.bool_)
     for edge in range(len(sources)):
         source, target = sources[edge], targets[edge]
         hits = hit_condition[hit_start[target] : hit_start[target + 1]]
         is_hit[hits] = True
-        pull = information = 0.0
         for k in range(level_start[source], level_start[source + 1]):
             condition = level_condition[k]
             weighted = 0.0 if is_hit[condition] else level[k] * precision[target, condition]
-            pull += weighted * change[target, condition]
-            information += weighted * level[k]
+            sums[0, edge] += weighted * values[target, condition]
+            sums[1, edge] += weighted * level[k]
         is_hit[hits] = False
-        if information > 0:
-            scores[edge] = pull / math.sqrt(information)
-    return scores
+    return sums
 
 
 def observe(

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import special, stats
 
 from knockgraph.structure.numerics import Floats, Integers, Singles
+from knockgraph.structure.screen.confounding import log_ratio_of_acting
 from knockgraph.structure.screen.constants import (
     CLEAR,
-    DEVIATION,
     OFF_TARGET_DOUBT,
     OWN_EDGES,
     SAME_WAY,
@@ -127,11 +127,8 @@ def _recurrence(
     moved[observed.doses[source].nonzero()] = moved[observed.doses[gene].nonzero()] = False
     edge, condition = moved.nonzero()
     seen, noise = signal[gene[edge], condition], 1 / weight[gene[edge], condition]
-    predicted = slope[edge] * signal[source[edge], condition]
-    # The prediction has the errors of two measurements, and a transcript is not an activity.
-    spread = noise + (2 * DEVIATION * predicted) ** 2
-    ratio = seen**2 / noise - (seen - predicted) ** 2 / spread - np.log(spread / noise)
-    return np.bincount(edge, ratio / 2, len(source)).clip(-CLEAR, CLEAR)
+    ratio = log_ratio_of_acting(seen, noise, slope[edge] * signal[source[edge], condition])
+    return np.bincount(edge, ratio, len(source)).clip(-CLEAR, CLEAR)
 
 
 def _prior_of_rate(observed: Observed, responses: float) -> Floats:

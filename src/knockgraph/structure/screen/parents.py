@@ -43,7 +43,7 @@ class Regression(NamedTuple):
         Each regressor's part of the weights' prior or ABSENT, its prior odds, and that prior.
     slopes, moments
         The results: the drawn weights, and each candidate's expectations given the others.
-    members, factor, precision, pull, chances, totals
+    weighted, members, factor, precision, pull, chances, totals
         Scratch space.
     """
 
@@ -60,6 +60,7 @@ class Regression(NamedTuple):
     slab: Floats
     slopes: Floats
     moments: Floats
+    weighted: Singles
     members: Integers
     factor: Floats
     precision: Floats
@@ -87,6 +88,7 @@ def new_regression(design: Singles, conditions: Integers, width: int) -> Regress
         slab=np.zeros((3, PARTS)),
         slopes=slopes,
         moments=np.zeros((width, MOMENTS)),
+        weighted=np.zeros(design.shape[1], np.float32),
         members=members,
         factor=np.zeros((room, room + 1)),
         precision=precision,
@@ -98,25 +100,32 @@ def new_regression(design: Singles, conditions: Integers, width: int) -> Regress
 
 @vector_kernel
 @inner
-def product(first: Singles, second: Singles, weight: Singles) -> float:
-    """A weighted sum of products."""
+def product(first: Singles, second: Singles) -> float:
+    """A sum of products."""
     total = np.float32(0)
     for c in range(len(first)):
-        total += first[c] * second[c] * weight[c]
+        total += first[c] * second[c]
     return float(total)
+
+
+@vector_kernel
+@inner
+def multiply(first: Singles, second: Singles, out: Singles) -> None:
+    for c in range(len(out)):
+        out[c] = first[c] * second[c]
 
 
 @lean_kernel
 @inner
-def product_with(regression: Regression, a: int, values: Singles, weight: Singles) -> float:
+def product_with(regression: Regression, a: int, values: Singles) -> float:
     """Of regressor a."""
     regressor = regression.design[regression.row[a]]
     if a % 2 != OWN:
-        return product(regressor, values, weight)
+        return product(regressor, values)
     total = 0.0
     for hit in range(regression.span[a // 2, 0], regression.span[a // 2, 1]):
         c = regression.conditions[hit]
-        total += regressor[c] * values[c] * weight[c]
+        total += regressor[c] * values[c]
     return total
 
 
@@ -129,7 +138,7 @@ def _condition(regression: Regression, count: int, size: int) -> int:
     parents. Column ``size`` of the factor holds the solved response.
     """
     gram, factor, slab = regression.gram, regression.factor, regression.slab
-    precision, pull, used = regression.precision, regression.pull, 0
+    precision, pull, weighted, used = regression.precision, regression.pull, regression.weighted, 0
     for a in range(size):
         precision[a], pull[a] = gram[a, a], regression.linear[a]
     for a in range(size):
@@ -140,11 +149,11 @@ def _condition(regression: Regression, count: int, size: int) -> int:
                 continue
             pivot += 1 / slab[VARIANCE, part]
             own_pull += slab[MEAN, part] / slab[VARIANCE, part]
-            for b in range(0 if regression.filled[a] else 2 * count):
-                sparser, other = (a, b) if a % 2 == OWN else (b, a)
-                values = regression.design[regression.row[other]]
-                gram[a, b] = product_with(regression, sparser, values, regression.weight)
-            regression.filled[a] = True
+            if not regression.filled[a]:
+                multiply(regression.design[regression.row[a]], regression.weight, weighted)
+                for b in range(2 * count):
+                    gram[a, b] = product_with(regression, b, weighted)
+                regression.filled[a] = True
         root = math.sqrt(pivot)
         solved, row = own_pull / root, factor[used]
         for b in range(size):

@@ -118,9 +118,18 @@ def _run_chain(
     moments = chain.sums[child, place] / (step * chain.sweeps_per_step)
     chance = chain.off_target_chance(child, place).reshape(-1, 4)
     off_target = (moments[:, BY_KIND:] * chance).sum(axis=1)
-    real = 1 - off_target / moments[:, PRESENT]
+    present, size = moments[:, PRESENT], len(observed.nodes)
+    unconfounded = chain.unconfounded(child, place, present)
+    real = (1 - off_target / present) * unconfounded
     means = np.empty(len(child), _MEANS)
-    means["source"], means["target"] = chain.wiring.candidates[child, place], child
+    ends = means["source"], means["target"] = chain.wiring.candidates[child, place], child
+    drawn, confounded = (
+        np.concatenate(graphs),
+        sparse.csr_array((1 - unconfounded, ends), (size, size)),
+    )
+    drawn = drawn[
+        chain.rng.random(len(drawn)) >= entries(confounded, drawn["source"], drawn["target"])
+    ]
     for name, column in zip(_MOMENTS, (PRESENT, WEIGHT, SQUARE), strict=True):
         means[name] = moments[:, column] * real
     learned = (
@@ -128,7 +137,7 @@ def _run_chain(
         np.median(chain.by_gene) * np.median(chain.by_condition),
         chain.off_targets.rate,
     )
-    return _Result(means, np.concatenate(graphs), *learned, hurried or stop)
+    return _Result(means, drawn, *learned, hurried or stop)
 
 
 def sample_screen(observed: Observed, knowledge: Knowledge, budget: Budget, run: Run) -> Sampled:

@@ -13,7 +13,7 @@ import numpy as np
 
 from knockgraph._runtime.compiled import inner, kernel, lean_kernel, vector_kernel
 from knockgraph.structure.numerics import Floats, Integers, Singles
-from knockgraph.structure.screen.constants import DOSE_BOUND, STRONGEST_LOOP
+from knockgraph.structure.screen.constants import DOSE_BOUND, KIND_CONCENTRATION, STRONGEST_LOOP
 from knockgraph.structure.screen.parents import (
     BY_KIND,
     JOINT_PROGRAMS,
@@ -23,8 +23,8 @@ from knockgraph.structure.screen.parents import (
     WEIGHT,
     Regression,
     draw_parents,
+    multiply,
     product,
-    product_with,
     switch_kind,
 )
 from knockgraph.structure.screen.programs import add_multiple
@@ -44,10 +44,7 @@ from knockgraph.structure.screen.state import (
 # Rows of scratch space, with a value per condition. The readings of x_j have a total precision,
 # and a pull, which is that times their mean.
 _PRECISION, _PULL, _SHIFT, _VARIANCE, _INPUT, _SHARED, _RESPONSE = range(7)
-_CROSS, _ON_PROGRAMS, _FOR_PROGRAMS, _ONES = range(7, 11)
-
-_KIND_CONCENTRATION = 4.0
-"""The screen's share of each kind of edge counts as so many edges of every source."""
+_CROSS, _ON_PROGRAMS, _FOR_PROGRAMS, _BY_PROGRAM = range(7, 11)
 
 _UNSEEN, _LISTED, _WAITING = range(3)
 _VISITS_PER_NODE = 200
@@ -156,9 +153,8 @@ def _lay_out(
     gene: int,
     count: int,
     reach: Floats,
-    rows: Singles,
 ) -> None:
-    """Each candidate's two regressors, with their priors and their terms of the likelihood."""
+    """Each candidate's two regressors, with their priors."""
     design, spare = regression.design, len(wiring.candidates)
     for i in range(count):
         source, stated = wiring.candidates[gene, i], wiring.log_odds[gene, i]
@@ -177,15 +173,10 @@ def _lay_out(
 
         degree = wiring.out_degree[source, LEVEL] + wiring.out_degree[source, OWN]
         odds = math.log((settings.shape + degree) * settings.rate) if math.isnan(stated) else stated
-        own = wiring.out_degree[source, OWN] + _KIND_CONCENTRATION * settings.own_share[source]
-        own /= degree + _KIND_CONCENTRATION
+        own = wiring.out_degree[source, OWN] + KIND_CONCENTRATION * settings.own_share[source]
+        own /= degree + KIND_CONCENTRATION
         regression.log_odds[2 * i + LEVEL] = odds + math.log1p(-own)
         regression.log_odds[2 * i + OWN] = odds + math.log(own) if own > 0 else -1e300
-        for a in range(2 * i, 2 * i + 2):
-            regressor = design[regression.row[a]]
-            regression.linear[a] = product_with(regression, a, rows[_RESPONSE], rows[_ONES])
-            regression.gram[a, a] = product_with(regression, a, regressor, regression.weight)
-            regression.filled[a] = False
 
 
 @vector_kernel
@@ -213,13 +204,42 @@ def _lay_out_programs(
         response[c] -= cross[c] * variance[c] * (pull[c] - total[c] * shift[c])
     for k, program in enumerate(programs):
         a, activity = 2 * count + k, levels.activity[program]
-        regression.linear[a] = product(activity, response, rows[_ONES])
-        for b in range(2 * count):
-            gram[a, b] = gram[b, a] = product_with(regression, b, activity, cross)
+        regression.linear[a] = product(activity, response)
+        multiply(activity, cross, rows[_BY_PROGRAM + k])
+        multiply(activity, weight, regression.weighted)
         for other in range(k + 1):
             b = 2 * count + other
-            gram[a, b] = gram[b, a] = product(activity, levels.activity[programs[other]], weight)
+            gram[a, b] = gram[b, a] = product(regression.weighted, levels.activity[programs[other]])
         gram[a, a] += levels.loading_precision[program]
+
+
+@vector_kernel
+@inner
+def _lay_out_terms(regression: Regression, count: int, rows: Singles) -> None:
+    """The candidates' terms of the likelihood. One pass takes all five, as memory sets the pace."""
+    response, weight, gram = rows[_RESPONSE], regression.weight, regression.gram
+    first, second, third = rows[_BY_PROGRAM], rows[_BY_PROGRAM + 1], rows[_BY_PROGRAM + 2]
+    for a in range(2 * count):
+        regressor, regression.filled[a] = regression.design[regression.row[a]], False
+        linear = square = with_first = with_second = with_third = np.float32(0)
+        if a % 2 == OWN:
+            for hit in range(regression.span[a // 2, 0], regression.span[a // 2, 1]):
+                c = regression.conditions[hit]
+                linear += regressor[c] * response[c]
+                square += regressor[c] * regressor[c] * weight[c]
+                with_first += regressor[c] * first[c]
+                with_second += regressor[c] * second[c]
+                with_third += regressor[c] * third[c]
+        else:
+            for c in range(len(regressor)):
+                linear += regressor[c] * response[c]
+                square += regressor[c] * regressor[c] * weight[c]
+                with_first += regressor[c] * first[c]
+                with_second += regressor[c] * second[c]
+                with_third += regressor[c] * third[c]
+        regression.linear[a], gram[a, a] = linear, square
+        for k, term in enumerate((with_first, with_second, with_third)):
+            gram[a, 2 * count + k] = gram[2 * count + k, a] = term
 
 
 @lean_kernel
@@ -377,7 +397,7 @@ def sweep(
     draw is a Metropolis-Hastings proposal. Elsewhere it is always taken.
     """
     (size, width), exact = wiring.candidates.shape, settings.adaptation < 1
-    rows = np.ones((_ONES + 1, levels.level.shape[1]), np.float32)
+    rows = np.zeros((_BY_PROGRAM + JOINT_PROGRAMS, levels.level.shape[1]), np.float32)
     reach, pending, lists = np.zeros(size), np.zeros(size), np.zeros((3, size), np.int64)
     programs = np.zeros(min(len(levels.activity), JOINT_PROGRAMS), np.int64)
     for gene in order:
@@ -401,8 +421,9 @@ def sweep(
                 add_multiple(levels.residual[gene], loading, activity)
             _read_level(likelihood, levels, reached, reach, rows)
             _weigh_conditions(likelihood, gene, usual, rows, regression.weight)
-            _lay_out(likelihood, settings, wiring, regression, gene, count, reach, rows)
+            _lay_out(likelihood, settings, wiring, regression, gene, count, reach)
             _lay_out_programs(levels, regression, gene, count, programs, own, rows)
+            _lay_out_terms(regression, count, rows)
             _restore(wiring, levels, regression, gene, count, programs, gain)
 
             log_ratio, drawn_gain = 0.0, 1.0
