@@ -35,7 +35,7 @@ class Entrant:
 
     @property
     def is_ours(self) -> bool:
-        return self.name.startswith("knockgraph")
+        return "ours" in self.function.split(":")
 
     def is_available(self) -> bool:
         if self.r_package is None:
