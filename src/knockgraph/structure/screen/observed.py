@@ -281,11 +281,12 @@ def _shifts(
     Where other genes respond all the same, the target is taken to have moved as targets do.
     """
     node, condition = hits
-    squares = change**2 * precision
-    own = np.sign(change[hits]) * np.sqrt(squares[hits])
-    squares[hits] = 0
-    responded = squares > special.ndtri(0.001 / max(squares.shape[0], 1)) ** 2
-    strongest = np.abs(np.where(responded, change, 0)).max(axis=0)[condition]
+    own = change[hits] * np.sqrt(precision[hits])
+    least = special.ndtri(0.001 / max(len(change), 1)) ** 2
+    responded = np.vstack([change[rows] ** 2 * precision[rows] > least for rows in blocks(change)])
+    responded[hits] = False
+    largest_by_block = [np.abs(change[k] * responded[k]).max(axis=0) for k in blocks(change)]
+    strongest = np.max(largest_by_block, axis=0)[condition]
 
     usual = 1.0 if (own > RESPONSE).sum() > (own < -RESPONSE).sum() else -1.0
     stated = np.array([{"up": 1.0, "down": -1.0, None: 0.0}[t.direction] for t in targets])
